@@ -1,0 +1,3 @@
+from hpcbuild.cli import main
+
+main()

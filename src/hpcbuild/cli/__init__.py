@@ -1,0 +1,74 @@
+"""The `hpcbuild` command. Subcommands load on demand, so that each starts at once."""
+
+import errno
+import importlib
+import signal
+import sys
+from types import FrameType
+
+import click
+
+from hpcbuild import __version__
+from hpcbuild.console import note
+from hpcbuild.errors import HpcbuildError, ToolFailed
+
+# Each name is a module of this package that defines `command`.
+COMMANDS = {
+    "ort": "Build, check and install ONNX Runtime.",
+    "redisai": "The same for RedisAI with its ONNX backend.",
+    "prebuilt": "Find and check Microsoft's binary for a version and CUDA.",
+    "verify": "Tell whether binaries will load on a host.",
+    "repair": "Retarget a binary that misses a glibc ceiling only in libm.",
+    "test": "Run a model through an installed package.",
+    "doctor": "Show what this machine has, and what can be built on it.",
+    "module": "Print a module file for an installed package.",
+    "site": "Plan and build a site's matrix of packages.",
+    "cache": "Show or free the disk that hpcbuild uses.",
+}
+
+
+class LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+
+@click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__)
+def hpcbuild() -> None:
+    """Build ONNX Runtime and RedisAI for HPC hosts with an old glibc."""
+
+
+def main() -> None:
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) is not signal.SIG_IGN:  # respect nohup
+            signal.signal(number, _unwind)
+    try:
+        hpcbuild(prog_name="hpcbuild")
+    except HpcbuildError as error:
+        _fail(error)
+    except OSError as error:
+        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        fix = "Free some space, or point HPCBUILD_HOME at a larger disk." if is_full else ""
+        _fail(ToolFailed(str(error), fix))
+
+
+def _unwind(number: int, frame: FrameType | None) -> None:
+    """Exit through the `finally` blocks, which stop compilers and remove drafts."""
+    sys.exit(128 + number)
+
+
+def _fail(error: HpcbuildError) -> None:
+    note(f"error: {error.cause}")
+    if error.fix:
+        note(f"fix: {error.fix}")
+    sys.exit(error.exit_code)

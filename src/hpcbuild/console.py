@@ -1,0 +1,15 @@
+"""Messages for people. They go to stderr, which leaves stdout for results."""
+
+import sys
+
+
+def printable(text: str) -> str:
+    """Text from a file or a tool, with nothing left that a terminal would obey."""
+    return "".join(
+        char if char.isprintable() or char in "\n\t" else char.encode("unicode_escape").decode()
+        for char in text
+    )
+
+
+def note(text: str) -> None:
+    print(printable(text), file=sys.stderr, flush=True)

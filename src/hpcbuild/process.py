@@ -1,0 +1,39 @@
+"""Run another program and report its failure in the user's terms."""
+
+import subprocess
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from hpcbuild.errors import ToolFailed
+
+SHOWN_LINES = 20
+
+
+def run(
+    command: Sequence[str | Path],
+    *,
+    env: Mapping[str, str] | None = None,
+    cwd: Path | None = None,
+    timeout: float | None = None,
+) -> str:
+    """The command's stdout. A failure raises ToolFailed with the end of its output."""
+    name = Path(command[0]).name
+    try:
+        done = subprocess.run(
+            command,
+            env=env,
+            cwd=cwd,
+            timeout=timeout,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+        )
+    except subprocess.TimeoutExpired as error:
+        raise ToolFailed(f"{name} gave no answer in {timeout:g} s.") from error
+    except OSError as error:
+        raise ToolFailed(f"Cannot run {command[0]}: {error.strerror}.") from error
+    if done.returncode:
+        tail = "\n".join((done.stdout + done.stderr).splitlines()[-SHOWN_LINES:])
+        raise ToolFailed(f"{name} failed with exit code {done.returncode}:\n{tail}")
+    return done.stdout

@@ -1,0 +1,58 @@
+"""What the rest of hpcbuild knows about compilers, CUDA and old loaders."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from hpcbuild.versions import Version
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    """Compilers and build tools that are on this machine and ready to run."""
+
+    name: str
+    identity: str  # of its content, never of its path
+    gcc_version: Version
+    cc: Path
+    cxx: Path
+    cuda_host_cxx: Path  # nvcc may need an older GCC than the one that compiles host code
+    binutils: Mapping[str, Path]  # ar, ranlib, nm, strip, objcopy, objdump, readelf, ld
+    sysroot: Path | None
+    compile_flags: tuple[str, ...]  # for C and C++, the sysroot included
+    link_flags: tuple[str, ...]  # for programs and libraries, the static C++ runtime included
+    tools: Mapping[str, Path]  # cmake, ninja, ccache, make, patchelf, protoc
+    env: Mapping[str, str]  # the whole environment of a compile
+    container: Path | None = None
+
+    def command(self, *words: str | Path, binds: tuple[Path, ...] = ()) -> list[str | Path]:
+        """`words` as they must be run: inside the container, if the toolchain has one."""
+        return list(words)
+
+
+@dataclass(frozen=True)
+class Cuda:
+    """A complete CUDA toolkit with its cuDNN."""
+
+    home: Path
+    version: Version  # nvcc's, such as 11.2.152
+    nvcc: Path
+    include_dirs: tuple[Path, ...]
+    library_dirs: tuple[Path, ...]  # never the stubs
+    driver_stub: Path | None
+    cudnn_version: Version
+    cudnn_include_dir: Path
+    cudnn_library_dir: Path
+    is_fetched: bool  # in the cache, so an install must carry its run-time libraries
+    is_cudnn_fetched: bool
+    licences: tuple[Path, ...]  # of the fetched parts
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """A loader, with the system libraries that belong to it."""
+
+    description: str
+    glibc: Version
+    loader: Path | None  # None for this host's own
+    library_dirs: tuple[Path, ...]
