@@ -1,0 +1,104 @@
+"""The record that a package carries of what went into it and what it holds."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path, PurePosixPath
+
+from hpcbuild import __version__
+from hpcbuild.errors import Refused
+
+FORMAT_VERSION = 1
+MANIFEST = PurePosixPath("share/hpcbuild/manifest.json")
+
+
+@dataclass(frozen=True)
+class CudaRecord:
+    version: str  # X.Y, as asked for
+    toolkit_version: str = ""
+    cudnn_version: str = ""
+    architectures: tuple[int, ...] = ()
+    ptx: int | None = None
+
+
+@dataclass(frozen=True)
+class SourceRecord:
+    name: str
+    version: str
+    license: str
+    origin: str
+    checksum: str  # "sha256:HEX", or "git:COMMIT"
+
+
+@dataclass(frozen=True)
+class DependencyRecord:
+    package: str
+    version: str
+    identity: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Manifest:
+    """It holds no time and no path, so the same build gives the same bytes."""
+
+    format_version: int = FORMAT_VERSION
+    package: str
+    version: str
+    description: str = ""
+    homepage: str = ""
+    license: str = ""
+    notices: tuple[str, ...] = ()
+    identity: str
+    build_key: str = ""
+    hpcbuild_version: str = __version__
+    glibc_max: str
+    host: str | None = None
+    cuda: CudaRecord | None = None
+    toolchain: dict[str, str] = field(default_factory=dict)
+    left_out: tuple[str, ...] = ()
+    sources: tuple[SourceRecord, ...] = ()
+    dependencies: tuple[DependencyRecord, ...] = ()
+    files: dict[str, str] = field(default_factory=dict)  # path in the prefix: SHA-256
+    links: dict[str, str] = field(default_factory=dict)  # path in the prefix: the link's text
+
+
+def write_manifest(root: Path, manifest: Manifest) -> None:
+    path = root / MANIFEST
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps(asdict(manifest), indent=2) + "\n")
+
+
+def read_manifest(prefix: Path) -> Manifest:
+    """Raises Refused where there is none, or none that can be trusted."""
+    from pydantic import TypeAdapter, ValidationError
+
+    path = prefix / MANIFEST
+    if not path.is_file():
+        raise Refused(
+            f"{prefix} is not a package that hpcbuild installed: it has no {MANIFEST}.",
+            "Name the folder that holds the package's lib and share.",
+        )
+    try:
+        stored = json.loads(path.read_bytes())
+        _check_format(path, stored["format_version"])
+        manifest = TypeAdapter(Manifest).validate_python(stored)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise _damaged(path, f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from error
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        raise _damaged(path, "it is not a JSON object with a format_version") from error
+    for name in map(PurePosixPath, [*manifest.files, *manifest.links]):
+        if name.is_absolute() or ".." in name.parts or "\0" in str(name):
+            raise _damaged(path, f"it lists {name}, which is not in the package")
+    return manifest
+
+
+def _check_format(path: Path, format_version: object) -> None:
+    if format_version != FORMAT_VERSION:
+        raise Refused(
+            f"{path} has format {format_version}, and this hpcbuild reads {FORMAT_VERSION}.",
+            "Use the release of hpcbuild that made the package.",
+        )
+
+
+def _damaged(path: Path, reason: str) -> Refused:
+    return Refused(f"{path} is damaged: {reason}.", "Install the package again.")
