@@ -1,0 +1,81 @@
+"""Who may use an install. The installer's umask has no say."""
+
+import grp
+import os
+import stat
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from hpcbuild.errors import Refused
+from hpcbuild.files import published
+
+_READ_BITS = {"world": 0o444, "group": 0o440, "user": 0o400}
+_WRITE_BITS = {"group": 0o220, "user": 0o200}
+
+
+@dataclass(frozen=True)
+class Permissions:
+    group: str | None = None
+    read: Literal["world", "group", "user"] = "world"
+    write: Literal["group", "user"] = "user"
+
+    def check(self) -> None:
+        """Refuse a group that this user cannot give files to."""
+        if self.group is None:
+            return
+        if self._group_id() not in (os.getegid(), *os.getgroups()) and os.geteuid() != 0:
+            raise Refused(
+                f"You are not a member of the group {self.group}.",
+                "Name one of the groups that `id -Gn` prints.",
+            )
+
+    def apply(self, path: Path) -> None:
+        mode = path.lstat().st_mode
+        if self.group is not None:
+            os.chown(path, -1, self._group_id(), follow_symlinks=False)
+        if stat.S_ISLNK(mode):
+            return
+        readable = _READ_BITS[self.read]
+        bits = readable | _WRITE_BITS[self.write]
+        if stat.S_ISDIR(mode):
+            bits |= readable >> 2 | (stat.S_ISGID if self.group else mode & stat.S_ISGID)
+        elif mode & stat.S_IXUSR:
+            bits |= readable >> 2
+        path.chmod(bits)
+
+    def apply_to_tree(self, root: Path) -> None:
+        for path in (*root.rglob("*"), root):
+            self.apply(path)
+
+    def make_folder(self, folder: Path) -> None:
+        """Like `mkdir -p`. Folders that exist are someone's choice, and stay as they are."""
+        if folder.is_dir():
+            return
+        self.make_folder(folder.parent)
+        folder.mkdir(exist_ok=True)
+        self.apply(folder)
+
+    def write_text(self, path: Path, text: str) -> None:
+        self.make_folder(path.parent)
+        with published(path) as draft:
+            draft.write_bytes(os.fsencode(text))
+            self.apply(draft)
+
+    def _group_id(self) -> int:
+        try:
+            return grp.getgrnam(str(self.group)).gr_gid
+        except KeyError:
+            raise Refused(
+                f"There is no group named {self.group}.",
+                "Name one of the groups that `id -Gn` prints.",
+            ) from None
+
+
+def check_writable(folder: Path) -> None:
+    """Refuse a folder that can be neither written to nor created."""
+    existing = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
+    if not existing.is_dir():
+        raise Refused(f"{existing} is not a folder.", "Choose another place.")
+    if not os.access(existing, os.W_OK | os.X_OK):
+        raise Refused(f"You cannot write to {existing}.", "Choose a place that you can write to.")

@@ -1,0 +1,101 @@
+"""The text of a module file, in Lua or Tcl."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+from hpcbuild.errors import Refused
+from hpcbuild.finish import Manifest
+from hpcbuild.install.naming import module_name
+
+Format = Literal["lua", "tcl"]
+
+_SHIPPED_TEMPLATES = Path(__file__).parent / "templates"
+# Each variable gets its folder, if the package has that folder.
+_SEARCH_PATHS = (
+    ("PATH", "bin"),
+    ("LD_LIBRARY_PATH", "lib"),
+    ("LIBRARY_PATH", "lib"),
+    ("CPATH", "include"),
+    ("PKG_CONFIG_PATH", "lib/pkgconfig"),
+    ("CMAKE_PREFIX_PATH", ""),
+)
+
+
+def lua_string(value: object) -> str:
+    return '"' + re.sub(r'[\\"\x00-\x1f]', lambda m: _lua_escape(m[0]), str(value)) + '"'
+
+
+def tcl_string(value: object) -> str:
+    return '"' + re.sub(r'[\\"$\[\]{}\x00-\x1f]', lambda m: _tcl_escape(m[0]), str(value)) + '"'
+
+
+def _lua_escape(char: str) -> str:
+    return "\\n" if char == "\n" else f"\\{ord(char):03d}" if char < " " else f"\\{char}"
+
+
+def _tcl_escape(char: str) -> str:
+    return "\\n" if char == "\n" else f"\\{ord(char):03o}" if char < " " else f"\\{char}"
+
+
+def render(
+    prefix: Path,
+    manifest: Manifest,
+    format: Format,
+    requires: Sequence[str],
+    templates: Path | None,
+) -> str:
+    import jinja2
+
+    shipped = jinja2.FileSystemLoader(_SHIPPED_TEMPLATES)
+    own = [jinja2.FileSystemLoader(templates, encoding="utf-8-sig")] if templates else []
+    environment = jinja2.Environment(
+        loader=jinja2.ChoiceLoader([*own, shipped, jinja2.PrefixLoader({"hpcbuild": shipped})]),
+        # Whatever a template prints is a string literal, so no site can forget to quote.
+        finalize=lua_string if format == "lua" else tcl_string,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        keep_trailing_newline=True,
+    )
+    names = [f"{manifest.package}.{format}.jinja", f"module.{format}.jinja"]
+    try:
+        return environment.select_template(names).render(
+            name=module_name(manifest),
+            prefix=str(prefix),
+            manifest=manifest,
+            help=_help(manifest),
+            requires=requires,
+            variables=_variables(prefix, manifest),
+            search_paths=[
+                (variable, str(prefix / folder))
+                for variable, folder in _SEARCH_PATHS
+                if (prefix / folder).is_dir()
+            ],
+        )
+    except jinja2.TemplateSyntaxError as error:
+        raise Refused(f"{error.filename}, line {error.lineno}: {error.message}.") from error
+    except (jinja2.TemplateError, UnicodeError) as error:
+        raise Refused(f"A module template in {templates} failed: {error}.") from error
+
+
+def _variables(prefix: Path, manifest: Manifest) -> list[tuple[str, str]]:
+    names = [re.sub(r"\W", "_", manifest.package.upper()) + "_ROOT"]
+    if "lib/redisai.so" in manifest.files:
+        names.append("SMARTSIM_DEP_INSTALL_PATH")
+    return [(name, str(prefix)) for name in names]
+
+
+def _help(manifest: Manifest) -> str:
+    lines = [
+        f"{manifest.package} {manifest.version}, for glibc {manifest.glibc_max} or later",
+        manifest.description,
+    ]
+    if cuda := manifest.cuda:
+        architectures = ", ".join(f"sm_{number}" for number in cuda.architectures)
+        lines.append(f"CUDA {cuda.version}, cuDNN {cuda.cudnn_version}; GPUs: {architectures}")
+    else:
+        lines.append("For the CPU only")
+    if manifest.left_out:
+        lines.append(f"Left out: {'; '.join(manifest.left_out)}")
+    return "\n".join(filter(None, [*lines, *manifest.notices, manifest.homepage]))
