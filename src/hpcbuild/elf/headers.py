@@ -1,0 +1,85 @@
+"""The file header, the program headers, the section headers and the notes."""
+
+import struct
+from typing import NamedTuple
+
+from hpcbuild.elf.model import PT_NOTE, Section, Segment
+from hpcbuild.elf.window import MalformedElf, Strings, Window
+
+MAGIC = b"\x7fELF"
+MACHINES = ("x86_64", "aarch64")  # those that are read in full
+
+_MACHINE_NAMES = {3: "i386", 8: "mips", 20: "ppc", 21: "ppc64", 22: "s390x", 40: "arm"}
+_MACHINE_NAMES |= {62: "x86_64", 183: "aarch64", 190: "cuda", 224: "amdgpu", 243: "riscv"}
+_SEGMENT = struct.Struct("<IIQQQQQQ")
+_SECTION = struct.Struct("<IIQQQQIIQQ")
+_NT_GNU_PROPERTY, _X86_ISA_NEEDED = 5, 0xC0008002
+_MAX_SEGMENTS = 1024
+_MAX_NOTE_BYTES = 4096
+
+
+class Header(NamedTuple):
+    machine: str
+    os_abi: int
+    type: int
+    segments_offset: int = 0
+    sections_offset: int = 0
+    segment_size: int = 0
+    segment_count: int = 0
+    section_count: int = 0
+    names_section: int = 0
+
+
+def read_header(window: Window) -> Header:
+    if window.read(0, min(4, window.size), "header") != MAGIC:
+        raise MalformedElf(window.path, "not an ELF file")
+    width, order, revision, os_abi = window.unpack("4B", 4, "header")
+    if width not in (1, 2) or order not in (1, 2) or revision != 1:
+        raise window.malformed("its identification bytes are invalid")
+    file_type, number = window.unpack("<HH" if order == 1 else ">HH", 16, "header")
+    machine = _MACHINE_NAMES.get(number, f"machine {number}")
+    if machine not in MACHINES:
+        return Header(machine, os_abi, file_type)
+    if (width, order) != (2, 1):
+        return Header(f"{machine} ({'big-endian' if width == 2 else '32-bit'})", os_abi, file_type)
+    return Header(machine, os_abi, file_type, *window.unpack("<QQ6xHH2xHH", 32, "header"))
+
+
+def read_segments(window: Window, header: Header) -> tuple[Segment, ...]:
+    if header.segment_size != _SEGMENT.size or header.segment_count > _MAX_SEGMENTS:
+        raise window.malformed("its program headers have an impossible size")
+    size = header.segment_count * _SEGMENT.size
+    table = window.read(header.segments_offset, size, "program headers")
+    return tuple(map(Segment._make, _SEGMENT.iter_unpack(table)))
+
+
+def read_sections(window: Window, header: Header) -> tuple[Section, ...]:
+    """No sections if their headers are damaged: the file loads all the same."""
+    if not header.sections_offset or header.names_section >= header.section_count:
+        return ()
+    try:
+        size = header.section_count * _SECTION.size
+        rows = list(_SECTION.iter_unpack(window.read(header.sections_offset, size, "sections")))
+        names_offset, names_size = rows[header.names_section][4:6]
+        names = Strings(window, window.read(names_offset, names_size, "section names"))
+        return tuple(Section(names.at(row[0]), row[1], row[2], row[4], row[5]) for row in rows)
+    except MalformedElf:
+        return ()
+
+
+def read_isa_level(window: Window, segments: tuple[Segment, ...]) -> int:
+    """The x86-64 level that the GNU property note asks for."""
+    marker = struct.pack("<I4s", _NT_GNU_PROPERTY, b"GNU")
+    for segment in segments:
+        # Property notes have a segment of their own, aligned to 8.
+        if segment.type != PT_NOTE or segment.align != 8 or segment.offset > window.size:
+            continue
+        size = min(segment.file_size, _MAX_NOTE_BYTES, window.size - segment.offset)
+        properties = window.read(segment.offset, size, "notes").partition(marker)[2]
+        position = 0
+        while position + 12 <= len(properties):
+            kind, size, value = struct.unpack_from("<III", properties, position)
+            if kind == _X86_ISA_NEEDED:
+                return max(int(value & 0xF).bit_length(), 1)
+            position += 8 + (size + 7) // 8 * 8
+    return 1
