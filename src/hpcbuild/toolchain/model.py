@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from hpcbuild.toolchain.container import entering, restoring
 from hpcbuild.versions import Version
 
 
@@ -19,15 +20,21 @@ class Toolchain:
     cuda_host_cxx: Path  # nvcc may need an older GCC than the one that compiles host code
     binutils: Mapping[str, Path]  # ar, ranlib, nm, strip, objcopy, objdump, readelf, ld
     sysroot: Path | None
-    compile_flags: tuple[str, ...]  # for C and C++, the sysroot included
+    compile_flags: tuple[str, ...]  # for C and C++, the sysroot included where GCC must be told
     link_flags: tuple[str, ...]  # for programs and libraries, the static C++ runtime included
-    tools: Mapping[str, Path]  # cmake, ninja, ccache, make, patchelf, protoc
+    tools: Mapping[str, Path]  # cmake, ninja, ccache, make, protoc
     env: Mapping[str, str]  # the whole environment of a compile
     container: Path | None = None
+    apptainer: Path | None = None
+    binds: tuple[Path, ...] = ()  # what the toolchain itself needs to see in the container
 
     def command(self, *words: str | Path, binds: tuple[Path, ...] = ()) -> list[str | Path]:
         """`words` as they must be run: inside the container, if the toolchain has one."""
-        return list(words)
+        if not (self.container and self.apptainer):
+            return list(words)
+        temporary = [Path(self.env["TMPDIR"])] if "TMPDIR" in self.env else []
+        start = entering(self.apptainer, self.container, [*self.binds, *temporary, *binds])
+        return [*start, *restoring(self.env), *words]
 
 
 @dataclass(frozen=True)

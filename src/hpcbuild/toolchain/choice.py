@@ -1,0 +1,135 @@
+"""Decide on a toolchain with no download, or refuse it and name one that works."""
+
+import platform
+from dataclasses import dataclass
+
+from hpcbuild.errors import Refused
+from hpcbuild.files import fingerprint
+from hpcbuild.paths import TOOLCHAINS
+from hpcbuild.toolchain.cuda_choice import CudaChoice
+from hpcbuild.toolchain.definition import Definition, load_definition
+from hpcbuild.toolchain.prefixes import TOOLS, Prefix
+from hpcbuild.toolchain.site_compilers import SiteCompilers, find_site_compilers
+from hpcbuild.versions import Version
+
+DEFAULTS = ("manylinux2014", "manylinux_2_28")  # oldest sysroot first
+HELPER_SPECS = TOOLCHAINS / "static-helpers.specs"
+LINK_FLAGS = (
+    "-static-libstdc++",  # an old host's is too old
+    "-shared-libgcc",  # see HELPER_SPECS
+    "-Wl,-z,noexecstack",  # assembly files with no stack note would ask for one
+    "-Wl,--allow-shlib-undefined",  # NVIDIA's libraries need the host's libstdc++ and libz
+)
+
+
+@dataclass(frozen=True)
+class PinnedCompilers:
+    host: Prefix
+    cuda_host: Prefix
+
+
+@dataclass(frozen=True)
+class ToolchainChoice:
+    name: str
+    glibc: Version  # of the sysroot, or of the host where there is none
+    gcc_version: Version
+    cuda_host_gcc_version: Version
+    identity: str
+    summary: str
+    definition: Definition
+    compilers: PinnedCompilers | SiteCompilers
+
+    @property
+    def prefixes(self) -> list[Prefix]:
+        """What has to be provisioned."""
+        if isinstance(self.compilers, SiteCompilers):
+            return [TOOLS]
+        return list(dict.fromkeys([TOOLS, self.compilers.host, self.compilers.cuda_host]))
+
+
+def choose_toolchain(
+    name_or_file: str | None, cuda: CudaChoice | None, glibc_max: Version
+) -> ToolchainChoice:
+    if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
+        raise Refused("hpcbuild compiles only on Linux for x86-64.", "Run it on such a host.")
+    definition = load_definition(_default(cuda) if name_or_file is None else name_or_file)
+    choice = _pinned(definition, cuda) if definition.provision else _site(definition, cuda)
+    if choice.glibc > glibc_max:
+        raise Refused(
+            f"The toolchain {choice.name} builds against glibc {choice.glibc}, and the ceiling"
+            f" is {glibc_max}.",
+            _offer(cuda, glibc_max),
+        )
+    if cuda and choice.glibc < cuda.rule.glibc:
+        raise Refused(
+            f"CUDA {cuda.version} needs glibc {cuda.rule.glibc}, and the toolchain {choice.name}"
+            f" builds against {choice.glibc}.",
+            _offer(cuda, glibc_max),
+        )
+    return choice
+
+
+def _default(cuda: CudaChoice | None) -> str:
+    return next(name for name in DEFAULTS if not cuda or _glibc_of(name) >= cuda.rule.glibc)
+
+
+def _glibc_of(name: str) -> Version:
+    return _pinned(load_definition(name), None).glibc
+
+
+def _offer(cuda: CudaChoice | None, glibc_max: Version) -> str:
+    name = _default(cuda)
+    if _glibc_of(name) > glibc_max:
+        return f"The nearest request that works is --glibc-max {_glibc_of(name)}."
+    return f"Use --toolchain {name}, which brings a sysroot with glibc {_glibc_of(name)}."
+
+
+def _pinned(definition: Definition, cuda: CudaChoice | None) -> ToolchainChoice:
+    groups = dict(definition.provision)
+    host, older = (Prefix((groups[key], groups["sysroot"])) for key in ("gcc", "cuda_host_gcc"))
+    cuda_host = host if not cuda or cuda.rule.accepts_gcc(host.gcc_version) else older
+    if cuda and not cuda.rule.accepts_gcc(cuda_host.gcc_version):
+        raise Refused(
+            f"CUDA {cuda.version} does not work with GCC {cuda_host.gcc_version}.",
+            f"Choose an older cuda_host_gcc, or use --toolchain {_default(cuda)}.",
+        )
+    return ToolchainChoice(
+        name=definition.name,
+        glibc=host.glibc,
+        gcc_version=host.gcc_version,
+        cuda_host_gcc_version=cuda_host.gcc_version,
+        identity=_identity(definition, [host.content, cuda_host.content]),
+        summary=f"GCC {host.gcc_version}"
+        + ("" if cuda_host == host else f" ({cuda_host.gcc_version} under nvcc)")
+        + f", sysroot with glibc {host.glibc}",
+        definition=definition,
+        compilers=PinnedCompilers(host, cuda_host),
+    )
+
+
+def _site(definition: Definition, cuda: CudaChoice | None) -> ToolchainChoice:
+    found = find_site_compilers(definition, cuda and cuda.rule)
+    host, cuda_host = found.cxx, found.cuda_host_cxx
+    facts = [
+        f"GCC {host.version} at {host.path}",
+        cuda_host != host and f"GCC {cuda_host.version} at {cuda_host.path} under nvcc",
+        f"glibc {host.glibc}" + (f" from {definition.sysroot}" if definition.sysroot else ""),
+        definition.container and f"in {definition.container}",
+        found.library_path and f"which needs LD_LIBRARY_PATH={found.library_path}",
+    ]
+    contents = [found.cc.content, host.content, cuda_host.content, found.library_path]
+    return ToolchainChoice(
+        name=definition.name,
+        glibc=host.glibc,
+        gcc_version=host.version,
+        cuda_host_gcc_version=cuda_host.version,
+        identity=_identity(definition, contents),
+        summary=", ".join(fact for fact in facts if isinstance(fact, str) and fact),
+        definition=definition,
+        compilers=found,
+    )
+
+
+def _identity(definition: Definition, compilers: list[str]) -> str:
+    own = [definition.compile_flags, definition.link_flags, definition.environment]
+    return fingerprint([compilers, own, TOOLS.content, LINK_FLAGS, HELPER_SPECS.read_text()])

@@ -1,0 +1,128 @@
+"""Turn the CUDA options into decisions, or refuse them and name the nearest that work."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from hpcbuild.errors import Refused
+from hpcbuild.toolchain.architectures import parse_architectures
+from hpcbuild.toolchain.cuda_rules import CudaRule, cuda_rules, rule_for
+from hpcbuild.toolchain.cuda_search import environment_cudnns, environment_toolkits
+from hpcbuild.toolchain.cudnn import require_cudnn
+from hpcbuild.toolchain.toolkit import require_toolkit
+from hpcbuild.versions import Version
+
+
+@dataclass(frozen=True)
+class CudaChoice:
+    version: Version  # X.Y
+    architectures: tuple[int, ...]
+    ptx: int | None
+    cudnn_major: int
+    rule: CudaRule
+    home: Path | None = None  # only where the user named one
+    cudnn_home: Path | None = None
+
+    @property
+    def ort_version(self) -> str:
+        return self.rule.ort_version
+
+
+def choose_cuda(
+    cuda: str | None,
+    arch: str | None,
+    glibc_max: Version,
+    cuda_home: Path | None = None,
+    cudnn_home: Path | None = None,
+) -> CudaChoice | None:
+    if cuda is not None and cuda.strip().lower() == "none":
+        if arch or cuda_home or cudnn_home:
+            raise Refused(
+                "--cuda none builds for the CPU, so the other CUDA options have no use.",
+                "Leave out --cuda-arch, --cuda-home and --cudnn-home, or give a CUDA version.",
+            )
+        return None
+    cuda_home = cuda_home and cuda_home.expanduser().absolute()
+    cudnn_home = cudnn_home and cudnn_home.expanduser().absolute()
+    release = _release(cuda, cuda_home)
+    wanted = () if arch is None else parse_architectures(arch)
+    rule = rule_for(release)
+    if rule is None:
+        raise Refused(
+            f"CUDA {release} is not supported: the releases are {_known_releases()}.",
+            _nearest(release, wanted, glibc_max),
+        )
+    if obstacle := _obstacle(rule, wanted, glibc_max):
+        raise Refused(f"CUDA {release} {obstacle}.", _nearest(release, wanted, glibc_max))
+    architectures = wanted or rule.default_architectures
+    cudnn_major = _cudnn_major(release, rule, cudnn_home)
+    return CudaChoice(
+        release, architectures, architectures[-1], cudnn_major, rule, cuda_home, cudnn_home
+    )
+
+
+def _release(cuda: str | None, home: Path | None) -> Version:
+    asked = None if cuda is None else Version.parse(cuda).series
+    if asked is not None and len(asked) < 2:
+        raise Refused(
+            f"--cuda {asked} lacks the minor version.", f"Choose from {_known_releases()}."
+        )
+    if home is not None:
+        found = require_toolkit(home).version.series
+        if asked not in (None, found):
+            raise Refused(
+                f"{home} holds CUDA {found}, not {asked}.",
+                f"Use --cuda {found}, or point --cuda-home at CUDA {asked}.",
+            )
+        return found
+    if asked is not None:
+        return asked
+    for _, toolkit in environment_toolkits():
+        return toolkit.version.series
+    raise Refused(
+        "No CUDA is asked for, and the environment points to none.",
+        "Load a CUDA module or give --cuda-home; use --cuda 11.2 --fetch-cuda to download one;"
+        " or build for the CPU with --cuda none.",
+    )
+
+
+def _cudnn_major(release: Version, rule: CudaRule, home: Path | None) -> int:
+    if home is None:
+        versions = (cudnn.version for _, cudnn in environment_cudnns())
+        return next(filter(rule.accepts_cudnn, versions), rule.cudnn[0])[0]
+    version = require_cudnn(home).version
+    if not rule.accepts_cudnn(version):
+        raise Refused(
+            f"{home} holds cuDNN {version}; CUDA {release} needs {rule.cudnn_text}.",
+            "Point --cudnn-home at a newer one, or leave it out and add --fetch-cuda.",
+        )
+    return version[0]
+
+
+def _obstacle(rule: CudaRule, architectures: tuple[int, ...], glibc_max: Version) -> str:
+    if rule.glibc > glibc_max:
+        return f"needs glibc {rule.glibc}, and the ceiling is {glibc_max}"
+    if unknown := [each for each in architectures if each not in rule.architectures]:
+        known = ", ".join(map(str, rule.architectures))
+        return f"cannot build for sm_{unknown[0]}; its architectures are {known}"
+    return ""
+
+
+def _nearest(release: Version, architectures: tuple[int, ...], glibc_max: Version) -> str:
+    """The smallest change that makes the request possible."""
+    rules = cuda_rules()
+    order = sorted({*rules, release})
+    by_distance = sorted(rules, key=lambda other: abs(order.index(other) - order.index(release)))
+    for other in by_distance:
+        if not _obstacle(rules[other], architectures, glibc_max):
+            return f"The nearest request that works is --cuda {other}."
+    for other in by_distance:
+        if not _obstacle(rules[other], architectures, rules[other].glibc):
+            return (
+                f"No CUDA does this on glibc {glibc_max}. The nearest request that works is"
+                f" --cuda {other} --glibc-max {rules[other].glibc}."
+            )
+    return "No CUDA builds for that list. Leave out --cuda-arch to get the default."
+
+
+def _known_releases() -> str:
+    return ", ".join(map(str, cuda_rules()))

@@ -1,0 +1,100 @@
+"""Every CUDA and cuDNN on this machine, best first, each with how it was found."""
+
+import glob
+import os
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import TypeVar
+
+from hpcbuild.toolchain.cudnn import Cudnn, read_cudnn
+from hpcbuild.toolchain.toolkit import Toolkit, read_toolkit
+
+CUDA_VARIABLES = (
+    "CUDA_HOME",
+    "CUDA_PATH",
+    "CUDA_ROOT",
+    "CUDAToolkit_ROOT",
+    "CUDATOOLKIT_HOME",
+    "CRAY_CUDATOOLKIT_DIR",
+    "EBROOTCUDA",
+    "EBROOTCUDACORE",
+    "NVHPC_CUDA_HOME",
+)
+CUDNN_VARIABLES = ("CUDNN_HOME", "CUDNN_PATH", "CUDNN_ROOT", "CUDNN_DIR", "EBROOTCUDNN")
+USUAL_CUDA_PLACES = (
+    "/usr/local/cuda",
+    "/usr/local/cuda-*",
+    "/opt/cuda",
+    "/opt/nvidia/cudatoolkit*/*",
+    "/opt/nvidia/hpc_sdk/Linux_x86_64/*/cuda/*.*",
+)
+USUAL_CUDNN_PLACES = ("/usr/local", "/usr")
+
+Place = tuple[str, Path]
+Install = TypeVar("Install", Toolkit, Cudnn)
+
+
+def environment_toolkits() -> Iterator[tuple[str, Toolkit]]:
+    """Those that the environment points to."""
+    return _installs(_environment_cuda_places(), read_toolkit)
+
+
+def environment_cudnns() -> Iterator[tuple[str, Cudnn]]:
+    return _installs(_environment_cudnn_places(), read_cudnn)
+
+
+def all_toolkits(fetched: Iterable[Path]) -> Iterator[tuple[str, Toolkit]]:
+    places = _environment_cuda_places()
+    # An HPC SDK holds several releases side by side.
+    beside = [home.parent for _, home in places if home.parent.name == "cuda"]
+    beside += [home.parent / "cuda" for _, home in places if home.name in ("compilers", "cuda")]
+    beside += [root / "cuda" for _, root in _named(["NVHPC_ROOT"])]
+    patterns = [f"{glob.escape(str(folder))}/*.*" for folder in beside]
+    places += _matching(patterns, "HPC SDK")
+    places += [("fetched", home) for home in fetched]
+    places += _matching(USUAL_CUDA_PLACES, "usual place")
+    return _installs(places, read_toolkit)
+
+
+def all_cudnns(toolkits: Iterable[Path], fetched: Iterable[Path]) -> Iterator[tuple[str, Cudnn]]:
+    places = _environment_cudnn_places()
+    places += [("in the toolkit", home) for home in toolkits]
+    places += [("fetched", home) for home in fetched]
+    places += _matching(USUAL_CUDNN_PLACES, "usual place")
+    return _installs(places, read_cudnn)
+
+
+def _environment_cuda_places() -> list[Place]:
+    on_path = [("PATH", folder.parent) for folder in _entries("PATH") if folder.name == "bin"]
+    return [*_named(CUDA_VARIABLES), *on_path, *_named(["CONDA_PREFIX"])]
+
+
+def _environment_cudnn_places() -> list[Place]:
+    # Many cuDNN modules set nothing but the search paths.
+    on_paths = [
+        (name, folder.parent) for name in ("LD_LIBRARY_PATH", "CPATH") for folder in _entries(name)
+    ]
+    return [*_named(CUDNN_VARIABLES), *on_paths, *_named(["CONDA_PREFIX"])]
+
+
+def _named(variables: Iterable[str]) -> list[Place]:
+    return [(name, Path(os.environ[name]).absolute()) for name in variables if os.getenv(name)]
+
+
+def _entries(variable: str) -> list[Path]:
+    return [Path(entry) for entry in os.getenv(variable, "").split(":") if entry.startswith("/")]
+
+
+def _matching(patterns: Iterable[str], origin: str) -> list[Place]:
+    return [(origin, Path(path)) for each in patterns for path in sorted(glob.glob(each))]
+
+
+def _installs(
+    places: Iterable[Place], read: Callable[[Path], Install | None]
+) -> Iterator[tuple[str, Install]]:
+    seen = set()
+    for origin, folder in places:
+        install = read(folder)
+        if install is not None and install.home.resolve() not in seen:
+            seen.add(install.home.resolve())
+            yield origin, install

@@ -1,0 +1,70 @@
+"""From a decision to compilers that are ready to run."""
+
+from pathlib import Path
+
+from hpcbuild.paths import TOOLCHAINS, home
+from hpcbuild.toolchain.choice import HELPER_SPECS, LINK_FLAGS, PinnedCompilers, ToolchainChoice
+from hpcbuild.toolchain.environment import compile_environment
+from hpcbuild.toolchain.gcc_probe import BINUTILS
+from hpcbuild.toolchain.model import Toolchain
+from hpcbuild.toolchain.prefixes import TOOLS, TRIPLET
+from hpcbuild.toolchain.site_compilers import sysroot_flags
+
+TOOL_NAMES = ("cmake", "ninja", "ccache", "make", "protoc")
+
+
+def fetch_toolchain(choice: ToolchainChoice) -> None:
+    """Fill the source store, for a later build with no network."""
+    for prefix in choice.prefixes:
+        prefix.group.fetch(offline=False)
+
+
+def has_toolchain(choice: ToolchainChoice) -> bool:
+    """Whether it can be provisioned with no network."""
+    return all(prefix.is_at_hand() for prefix in choice.prefixes)
+
+
+def provision_toolchain(choice: ToolchainChoice, *, offline: bool) -> Toolchain:
+    for prefix in choice.prefixes:
+        prefix.provision(offline=offline)
+    definition, found = choice.definition, choice.compilers
+    sysroot: Path | None
+    if isinstance(found, PinnedCompilers):
+        # Each GCC has the sysroot as its own, so no path of the cache is among the flags, which
+        # ONNX Runtime writes into its library.
+        cc, cxx = found.host.program("gcc"), found.host.program("g++")
+        cuda_host_cxx = found.cuda_host.program("g++")
+        binutils = {name: found.host.program(name) for name in BINUTILS}
+        programs = [found.host.folder / "bin", found.host.folder / TRIPLET / "bin"]
+        sysroot, apptainer, library_path = found.host.sysroot, None, ""
+    else:
+        cc, cxx, cuda_host_cxx = found.cc.path, found.cxx.path, found.cuda_host_cxx.path
+        binutils = {name: found.binutils[name] for name in BINUTILS}
+        programs = [found.binutils["as"].parent, found.binutils["ld"].parent]
+        sysroot, apptainer, library_path = definition.sysroot, found.apptainer, found.library_path
+    env = compile_environment(definition, [TOOLS.folder / "bin", *programs])
+    for_sysroot = sysroot_flags(definition.sysroot)
+    sysroot_libraries = [f"-L{flag[2:]}" for flag in for_sysroot if flag.startswith("-B")]
+    return Toolchain(
+        name=choice.name,
+        identity=choice.identity,
+        gcc_version=choice.gcc_version,
+        cc=cc,
+        cxx=cxx,
+        cuda_host_cxx=cuda_host_cxx,
+        binutils=binutils,
+        sysroot=sysroot,
+        compile_flags=(*for_sysroot, *definition.compile_flags),
+        link_flags=(
+            *for_sysroot,
+            *sysroot_libraries,
+            *LINK_FLAGS,
+            f"-specs={HELPER_SPECS}",
+            *definition.link_flags,
+        ),
+        tools={name: TOOLS.folder / "bin" / name for name in TOOL_NAMES},
+        env=({"LD_LIBRARY_PATH": library_path} if library_path else {}) | env,
+        container=definition.container,
+        apptainer=apptainer,
+        binds=tuple(filter(None, [home(), TOOLCHAINS, definition.sysroot])),
+    )

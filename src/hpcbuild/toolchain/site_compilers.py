@@ -1,0 +1,175 @@
+"""Choose among a site's own compilers, on the host or in a container."""
+
+import functools
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from hpcbuild.errors import Refused, ToolFailed
+from hpcbuild.process import run
+from hpcbuild.toolchain import gcc_search
+from hpcbuild.toolchain.container import entering, find_apptainer, restoring
+from hpcbuild.toolchain.cuda_rules import CudaRule
+from hpcbuild.toolchain.definition import Definition
+from hpcbuild.toolchain.environment import compile_environment, parse_environment, with_modules
+from hpcbuild.toolchain.gcc_probe import Gcc, Shell, probe_gcc
+from hpcbuild.versions import Version
+
+OLDEST_GCC = Version((9,))
+# From each GCC on, MLAS has kernels with instructions that older assemblers do not know.
+ASSEMBLER_FOR_GCC = {13: Version((2, 40)), 11: Version((2, 36))}
+OWN_GCC_FIX = "or use --toolchain manylinux2014, which brings its own."
+PROBE_TIMEOUT = 120
+
+
+@dataclass(frozen=True)
+class SiteCompilers:
+    cc: Gcc
+    cxx: Gcc
+    cuda_host_cxx: Gcc
+    binutils: Mapping[str, Path]
+    library_path: str  # the shell's LD_LIBRARY_PATH, only if the compilers cannot run without it
+    apptainer: Path | None
+
+
+def sysroot_flags(sysroot: Path | None) -> tuple[str, ...]:
+    """With --sysroot alone, Debian's GCC takes start files and libc from the host."""
+    if sysroot is None:
+        return ()
+    names = ("usr/lib/x86_64-linux-gnu", "lib/x86_64-linux-gnu", "usr/lib64", "lib64")
+    folders = [sysroot / name for name in names if (sysroot / name).is_dir()]
+    return (f"--sysroot={sysroot}", *(f"-B{folder}/" for folder in folders))
+
+
+def find_site_compilers(definition: Definition, cuda: CudaRule | None) -> SiteCompilers:
+    return _find(definition, cuda, frozenset(os.environ.items()))
+
+
+@functools.cache
+def _find(
+    definition: Definition, cuda: CudaRule | None, environ: frozenset[tuple[str, str]]
+) -> SiteCompilers:
+    for path in filter(None, (definition.sysroot, definition.container)):
+        if not path.exists():
+            raise Refused(f"{path} does not exist.", f"Correct the toolchain {definition.name}.")
+    env = with_modules(definition, dict(environ))
+    apptainer = definition.container and find_apptainer(env.get("PATH", ""))
+    if apptainer:
+        env = parse_environment(_shell(definition, apptainer, None)("exec env -0"))
+    searching = {name: env[name] for name in ("LD_LIBRARY_PATH",) if name in env}
+    shell = _shell(definition, apptainer, searching | {"PATH": gcc_search.search_path(env)})
+    cc, cxx = _pair(definition, shell, env)
+    binutils = gcc_search.locate_binutils(shell, cxx)
+    flags = (*sysroot_flags(definition.sysroot), *definition.compile_flags)
+    clean = compile_environment(definition, [binutils["as"].parent, binutils["ld"].parent])
+
+    def probed(extra: Mapping[str, str]) -> SiteCompilers:
+        probe = functools.partial(probe_gcc, _shell(definition, apptainer, {**extra, **clean}))
+        host = _fit_for_host_code(probe(cxx, "c++", flags))
+        for_nvcc = _for_nvcc(definition, shell, host, cuda) if cuda else cxx
+        return SiteCompilers(
+            cc=probe(cc, "c", flags),
+            cxx=host,
+            cuda_host_cxx=host if for_nvcc == cxx else probe(for_nvcc, "c++", flags),
+            binutils=binutils,
+            library_path=extra.get("LD_LIBRARY_PATH", ""),
+            apptainer=apptainer,
+        )
+
+    for extra in ({}, searching):
+        try:
+            return _checked(probed(extra), cuda)
+        except ToolFailed as error:
+            failure = error
+    raise Refused(
+        f"The compilers {cc} and {cxx} do not work. {failure.cause}",
+        f"Check them and their flags, {OWN_GCC_FIX}",
+    )
+
+
+def _shell(definition: Definition, apptainer: Path | None, env: Mapping[str, str] | None) -> Shell:
+    """Runs scripts where the compile will run. With no `env`, in the image's own environment."""
+
+    def shell(script: str, *arguments: str | Path) -> str:
+        words = ["/bin/sh", "-c", script, "sh", *arguments]
+        if not (apptainer and definition.container):
+            return run(words, env=env, timeout=PROBE_TIMEOUT)
+        start = entering(apptainer, definition.container, filter(None, [definition.sysroot]))
+        words = [*start, *(restoring(env) if env else ()), *words]
+        outside = compile_environment(definition, [])
+        return run(words, env=outside, cwd=Path("/"), timeout=PROBE_TIMEOUT)
+
+    return shell
+
+
+def _pair(definition: Definition, shell: Shell, env: Mapping[str, str]) -> tuple[Path, Path]:
+    if definition.cc or definition.cxx:
+        names = (definition.cc, definition.cxx)
+        cc, cxx = (gcc_search.locate_compiler(shell, name) if name else None for name in names)
+    else:
+        cc, cxx = (gcc_search.compiler_from_variable(shell, env, name) for name in ("CC", "CXX"))
+    cxx = cxx or (gcc_search.as_cxx(cc) if cc else _default_cxx(shell))
+    return cc or gcc_search.as_c(cxx), cxx
+
+
+def _default_cxx(shell: Shell) -> Path:
+    """The first on PATH, which loaded modules lead. If that is too old, the newest."""
+    found = gcc_search.list_gccs(shell)
+    if not found:
+        raise Refused("There is no g++ on PATH.", f"Load a GCC module, {OWN_GCC_FIX}")
+    first = next(iter(found))
+    return first if found[first] >= OLDEST_GCC else max(found, key=found.__getitem__)
+
+
+def _fit_for_host_code(gcc: Gcc) -> Gcc:
+    if gcc.version < OLDEST_GCC:
+        raise Refused(
+            f"{gcc.path} is GCC {gcc.version}; the oldest that serves is {OLDEST_GCC}.",
+            f"Load a newer GCC module, {OWN_GCC_FIX}",
+        )
+    if not gcc.has_static_runtime:
+        raise Refused(
+            f"{gcc.path} has no static C++ runtime (libstdc++.a).",
+            f"Have libstdc++-static installed, {OWN_GCC_FIX}",
+        )
+    for major, assembler in ASSEMBLER_FOR_GCC.items():
+        if gcc.version[0] >= major and gcc.assembler < assembler:
+            raise Refused(
+                f"GCC {gcc.version} needs binutils {assembler} here, and has {gcc.assembler}.",
+                f"Load a newer binutils module, {OWN_GCC_FIX}",
+            )
+    return gcc
+
+
+def _for_nvcc(definition: Definition, shell: Shell, host: Gcc, cuda: CudaRule) -> Path:
+    if definition.cuda_host_cxx:
+        return gcc_search.locate_compiler(shell, definition.cuda_host_cxx) or host.path
+    if cuda.accepts_gcc(host.version):
+        return host.path
+    suited = {
+        path: version
+        for path, version in gcc_search.list_gccs(shell).items()
+        if OLDEST_GCC <= version <= host.version and cuda.accepts_gcc(version)
+    }
+    return max(suited, key=suited.__getitem__, default=host.path)
+
+
+def _checked(found: SiteCompilers, cuda: CudaRule | None) -> SiteCompilers:
+    if found.cc.version != found.cxx.version:
+        raise Refused(
+            f"{found.cc.path} is GCC {found.cc.version}, and {found.cxx.path} is"
+            f" {found.cxx.version}.",
+            "Name the C and C++ compilers of one GCC.",
+        )
+    for_nvcc = found.cuda_host_cxx
+    # Its objects are linked with the C++ runtime of the other, which must be no older.
+    in_range = OLDEST_GCC <= for_nvcc.version <= found.cxx.version
+    if cuda and not (in_range and cuda.accepts_gcc(for_nvcc.version)):
+        highest = min(cuda.highest_gcc, found.cxx.version[0])
+        raise Refused(
+            f"With this CUDA, nvcc needs GCC {OLDEST_GCC} to {highest} (but not 10.3), and"
+            f" {for_nvcc.path} is {for_nvcc.version}.",
+            f"Load such a GCC, name it as cuda_host_cxx in a toolchain file, {OWN_GCC_FIX}",
+        )
+    return found

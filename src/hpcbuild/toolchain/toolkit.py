@@ -1,0 +1,105 @@
+"""What a CUDA toolkit on disk has, and what it lacks."""
+
+import functools
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from hpcbuild.errors import Refused, ToolFailed
+from hpcbuild.process import run
+from hpcbuild.toolchain.layout import INCLUDE_FOLDERS, LIBRARY_FOLDERS, folders, holder, unique
+from hpcbuild.versions import Version
+
+# What ONNX Runtime's CUDA provider needs: a header, and the libraries that it links.
+PARTS = {
+    "the CUDA runtime": ("cuda_runtime.h", "libcudart.so", "libcudart_static.a"),
+    "cuBLAS": ("cublas_v2.h", "libcublas.so", "libcublasLt.so"),
+    "cuRAND": ("curand_kernel.h", "libcurand.so"),
+    "cuFFT": ("cufft.h", "libcufft.so"),
+    "cuSPARSE's header": ("cusparse.h",),
+    "CUB": ("cub/cub.cuh",),
+    "Thrust": ("thrust/version.h",),
+}
+NVCC_TIMEOUT = 60
+
+
+@dataclass(frozen=True)
+class Toolkit:
+    home: Path
+    version: Version
+    nvcc: Path
+    include_dirs: tuple[Path, ...]
+    library_dirs: tuple[Path, ...]
+    driver_stub: Path | None
+    lacks: tuple[str, ...]
+
+
+def require_toolkit(folder: Path) -> Toolkit:
+    toolkit = read_toolkit(folder)
+    if toolkit is None:
+        raise Refused(
+            f"{folder} is no CUDA toolkit: it has no bin/nvcc that runs here.",
+            "Point --cuda-home at the folder above nvcc's bin.",
+        )
+    return toolkit
+
+
+@functools.cache
+def read_toolkit(folder: Path) -> Toolkit | None:
+    home = _home(folder)
+    version = home and _nvcc_version(home / "bin" / "nvcc")
+    if home is None or version is None:
+        return None
+    # NVIDIA's HPC SDK keeps the maths libraries in math_libs/X.Y, beside cuda/X.Y.
+    roots = [home, home.parent.parent / "math_libs" / str(version.series)]
+    includes = folders(roots, INCLUDE_FOLDERS)
+    includes += folders(includes, ["cccl"])  # CUB and Thrust, from CUDA 13
+    libraries = folders(roots, LIBRARY_FOLDERS)
+    stubs = folders(libraries, ["stubs"])
+    headers = [holder(includes, header) for header, *_ in PARTS.values()]
+    linked = {
+        part: [holder(libraries, name) for name in names] for part, (_, *names) in PARTS.items()
+    }
+    lacks = [
+        part
+        for part, header in zip(PARTS, headers, strict=True)
+        if not (header and all(linked[part]))
+    ]
+    stub_folder = holder(stubs, "libcuda.so")
+    return Toolkit(
+        home=home,
+        version=version,
+        nvcc=home / "bin" / "nvcc",
+        include_dirs=unique(headers),
+        library_dirs=unique(each for found in linked.values() for each in found),
+        driver_stub=stub_folder and stub_folder / "libcuda.so",
+        lacks=(*lacks, *([] if stub_folder else ["the driver stub"])),
+    )
+
+
+def _home(folder: Path) -> Path | None:
+    """The folder with the real bin/nvcc, for one that people or modules call CUDA's home."""
+    if folder.parts[-2:] == ("lib", "cuda") or folder.parts[-2:] == ("lib", "nvidia-cuda-toolkit"):
+        # Debian's are skeletons; the toolkit is spread over /usr.
+        if os.path.isdir(folder.parent / "nvidia-cuda-toolkit"):
+            folder = folder.parent.parent
+    elif folder.name == "compilers" and os.path.isdir(folder.parent / "cuda"):
+        folder = folder.parent / "cuda"  # the HPC SDK's nvcc here only dispatches
+    nvcc = folder / "bin" / "nvcc"
+    if not os.path.isfile(nvcc):
+        return None
+    if os.path.isdir(folder / "lib" / "nvidia-cuda-toolkit"):
+        return folder
+    # Through links to the folder of this very release: /usr/local/cuda moves on with upgrades.
+    real = nvcc.resolve()
+    return real.parent.parent if real.parts[-2:] == ("bin", "nvcc") else folder.resolve()
+
+
+def _nvcc_version(nvcc: Path) -> Version | None:
+    try:
+        banner = run([nvcc, "--version"], timeout=NVCC_TIMEOUT)
+    except ToolFailed:
+        return None
+    found = re.search(r", V([0-9]+\.[0-9]+\.[0-9]+)", banner)
+    return found and Version.parse(found[1])
