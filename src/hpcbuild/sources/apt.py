@@ -84,8 +84,7 @@ class Apt:
         try:
             return run(command, cwd=cwd, env=os.environ | {"LC_ALL": "C"})
         except ToolFailed as error:
-            reason = re.search(r"^E: (.*)", error.cause, re.MULTILINE)
-            raise ToolFailed(reason[1] if reason else error.cause) from error
+            raise network.reason_from(error, "E: ") from error
 
 
 # Failures are remembered too, so that a dozen sources wait once for a silent mirror.

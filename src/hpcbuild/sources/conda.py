@@ -1,12 +1,12 @@
 """conda-forge packages by exact pin: no solver, no channel index and no conda install."""
 
-import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from hpcbuild.files import published
-from hpcbuild.sources.store import obtain, stored_path
+from hpcbuild.sources.network import first_wait
+from hpcbuild.sources.store import obtain, scratch_beside, stored_path
 
 CHANNEL_FIX = "Check the network, or name a mirror of conda-forge in HPCBUILD_CONDA_CHANNEL."
 
@@ -24,10 +24,11 @@ class CondaPin:
     def file_name(self) -> str:
         return f"{self.name}-{self.version}-{self.build}{self.extension}"
 
-    def transfer(self, destination: Path) -> None:
+    def transfer(self, destination: Path, *, hasty: bool = False) -> None:
         from hpcbuild.sources import rattler_calls
 
-        rattler_calls.download(f"{self.subdir}/{self.file_name}", destination)
+        path_in_channel = f"{self.subdir}/{self.file_name}"
+        rattler_calls.download(path_in_channel, destination, first_wait(hasty=hasty))
 
 
 def has_conda(pins: Sequence[CondaPin]) -> bool:
@@ -52,12 +53,8 @@ def install_conda(pins: Sequence[CondaPin], prefix: Path, offline: bool) -> None
 
     prefix = prefix.absolute()
     archives = fetch_conda(pins, offline)
-    with (
-        published(prefix) as draft,
-        # On the prefix's file system, so that files are linked into place and not copied.
-        tempfile.TemporaryDirectory(dir=prefix.parent, prefix=".", suffix=".partial") as scratch,
-    ):
-        named = [Path(scratch, pin.file_name) for pin in pins]  # rattler parses the file name
+    with published(prefix) as draft, scratch_beside(prefix) as scratch:
+        named = [scratch / pin.file_name for pin in pins]  # rattler parses the file name
         for link, archive in zip(named, archives, strict=True):
             link.symlink_to(archive)
-        rattler_calls.install(named, draft, final_prefix=prefix, cache=Path(scratch, "cache"))
+        rattler_calls.install(named, draft, final_prefix=prefix, cache=scratch / "cache")

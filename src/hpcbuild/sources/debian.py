@@ -1,15 +1,12 @@
 """Debian's binary packages, and the upstream tarballs of its source packages."""
 
 import functools
-import shutil
-import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from hpcbuild.errors import ToolFailed
-from hpcbuild.process import run
 from hpcbuild.sources import apt, network
-from hpcbuild.sources.store import obtain, stored_path
+from hpcbuild.sources.store import obtain, scratch_beside, stored_path
 
 Binaries = Mapping[str, tuple[str, str]]  # name: (version, sha256)
 MIRROR_FIX = f"This needs apt-get and a Debian mirror: the host's own, or {apt.MIRROR_VARIABLE}."
@@ -46,14 +43,9 @@ def fetch_debian_binaries(
     ]
 
 
-def unpack_deb(package: Path, destination: Path) -> None:
-    """Add the package's files to `destination`. No script of the package is run."""
-    destination.mkdir(parents=True, exist_ok=True)
-    run(["dpkg-deb", "-x", package, destination])
-
-
-def transfer_orig(suite: str, package: str, file_name: str, destination: Path) -> None:
+def transfer_orig(suite: str, file_name: str, destination: Path) -> None:
     """Ask for the package without a version: Debian's revisions change, and the tarball stays."""
+    package = file_name.partition("_")[0]
 
     def from_mirror(mirror: str, folder: Path) -> Path:
         index = apt.index("deb-src", mirror, suite, ["main", "contrib", "non-free"])
@@ -70,10 +62,8 @@ def _transfer(from_mirror: Callable[[str, Path], Path], destination: Path) -> No
     mirrors = apt.debian_mirrors()
     if not mirrors:
         raise ToolFailed("this host has no apt-get with a Debian mirror")
-    with tempfile.TemporaryDirectory(dir=destination.parent, prefix=".", suffix=".partial") as work:
-        network.from_first(
-            mirrors, lambda mirror: shutil.copyfile(from_mirror(mirror, Path(work)), destination)
-        )
+    with scratch_beside(destination) as work:
+        network.from_first(mirrors, lambda mirror: from_mirror(mirror, work).replace(destination))
 
 
 def _deb_name(name: str, version: str) -> str:

@@ -1,13 +1,10 @@
 """py-rattler behind plain functions. It is slow to import, so import this module late."""
 
 import asyncio
-import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
-from urllib.parse import urlsplit
-from urllib.request import url2pathname
 
 import rattler
 from rattler import package_streaming
@@ -17,14 +14,14 @@ from hpcbuild.sources import network
 from hpcbuild.sources.condarc import conda_channels
 
 
-def download(path_in_channel: str, destination: Path) -> None:
+def download(path_in_channel: str, destination: Path, patience: float) -> None:
     def from_channel(channel: str) -> None:
         with _as_tool_failure():
             url = f"{rattler.Channel(channel).base_url.rstrip('/')}/{path_in_channel}"
         if url.startswith("file:"):
-            _copy(Path(url2pathname(urlsplit(url).path)), destination)
+            network.copy_from_folder(url, destination)
         else:
-            network.with_retries(lambda: asyncio.run(_download(url, destination)))
+            network.with_retries(lambda: asyncio.run(_download(url, destination, patience)))
 
     network.from_first(conda_channels(), from_channel)
 
@@ -50,28 +47,24 @@ def install(archives: Sequence[Path], draft: Path, *, final_prefix: Path, cache:
         asyncio.run(link())
 
 
-def _copy(source: Path, destination: Path) -> None:
-    if not source.is_file():
-        raise ToolFailed("no such file")
-    shutil.copyfile(source, destination)
-
-
-async def _download(url: str, destination: Path) -> None:
+async def _download(url: str, destination: Path, patience: float) -> None:
     client = rattler.Client.default_client(max_retries=0)
     with destination.open("wb") as stream:
         transfer = asyncio.ensure_future(package_streaming.download_to_writer(client, url, stream))
         try:
             with _as_tool_failure():
-                await _while_it_grows(transfer, stream)
+                await _while_it_grows(transfer, stream, patience)
         except ToolFailed as error:
             if stream.tell():
                 raise network.CutShort(f"the download was cut short: {error.cause}") from error
             raise
 
 
-async def _while_it_grows(transfer: "asyncio.Future[None]", stream: BinaryIO) -> None:
+async def _while_it_grows(
+    transfer: "asyncio.Future[None]", stream: BinaryIO, patience: float
+) -> None:
     """Wait for the transfer. rattler's own limit is on the total time, which suits no big file."""
-    size, patience = 0, network.CONNECT_SECONDS
+    size = 0
     while not (await asyncio.wait([transfer], timeout=patience))[0]:
         if stream.tell() == size:
             transfer.cancel()

@@ -1,0 +1,59 @@
+"""One commit of a git repository, kept in the store as a tarball named by its own checksum."""
+
+import os
+import shutil
+from pathlib import Path
+
+from hpcbuild.errors import ToolFailed
+from hpcbuild.files import sha256_of
+from hpcbuild.process import run
+from hpcbuild.sources import network
+from hpcbuild.sources.store import scratch_beside, store_folder
+
+SUFFIX = ".tar.gz"
+
+
+def stored_snapshots(commit: str) -> list[tuple[Path, str]]:
+    found = sorted(store_folder().glob(f"git-{commit}-*{SUFFIX}"))
+    return [(path, path.name.removesuffix(SUFFIX).rpartition("-")[2]) for path in found]
+
+
+def fetch_commit(url: str, commit: str) -> None:
+    if not shutil.which("git"):
+        raise ToolFailed("git is not on PATH")
+    with scratch_beside(store_folder() / commit) as work:
+        _git(work, "init", "--bare", "--template=")
+        # git has no limit of its own on connecting, so a small request goes first.
+        _git(work, "ls-remote", "--", url, "HEAD", timeout=network.CONNECT_SECONDS)
+        try:
+            _git(work, "fetch", "--depth=1", "--", url, commit)
+        except ToolFailed:  # old servers and plain web servers hand out only branches and tags
+            _git(work, "fetch", "--", url, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
+        try:
+            _git(work, "cat-file", "-e", f"{commit}^{{commit}}")
+        except ToolFailed as error:
+            raise ToolFailed("the repository does not have this commit") from error
+        (work / "info").mkdir(exist_ok=True)
+        (work / "info" / "attributes").write_text("* -export-ignore -filter\n")  # no LFS
+        snapshot = work / f"snapshot{SUFFIX}"
+        _git(work, "archive", "--format=tar.gz", "--prefix=source/", "-o", str(snapshot), commit)
+        snapshot.replace(store_folder() / f"git-{commit}-{sha256_of(snapshot)}{SUFFIX}")
+
+
+def _git(repository: Path, *arguments: str, timeout: float | None = None) -> None:
+    settings = (
+        "core.autocrlf=false",
+        "core.eol=lf",
+        "gc.auto=0",
+        "http.lowSpeedLimit=1",
+        f"http.lowSpeedTime={network.STALL_SECONDS:.0f}",
+    )
+    # Under a git hook these would point at the user's own repository.
+    foreign = ("GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR")
+    env = {name: value for name, value in os.environ.items() if name not in foreign}
+    env |= {"GIT_DIR": str(repository), "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
+    options = [word for setting in settings for word in ("-c", setting)]
+    try:
+        run(["git", *options, *arguments], env=env, cwd=repository, timeout=timeout)
+    except ToolFailed as error:
+        raise network.reason_from(error, "fatal: ") from error
