@@ -1,0 +1,102 @@
+"""What a file really is, whatever its name says."""
+
+import re
+import stat
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from hpcbuild.elf import MAGIC, ElfFile, MalformedElf, read_elf
+
+HEAD_BYTES = 4096  # enough to tell any file that is not ELF
+_LIBRARY_NAME = re.compile(r"\.(so(\.\d[\d.]*[a-z]?)?|node)$")
+_LISTED_NAME = re.compile(r"\.(dll|dylib|exe|pyd|whl|zip|tgz|tar(\.\w+)?)$")
+_OS_ABIS = (0, 3)  # System V and GNU
+_FETCH_AGAIN = "Download or build it again, and compare its checksum."
+_COPY_LINKS = "Copy or unpack the package with a tool that keeps links, such as tar or cp -a."
+_OTHER_SYSTEMS = {
+    b"MZ": "a Windows file",
+    b"\xcf\xfa\xed\xfe": "a macOS file",
+    b"\xce\xfa\xed\xfe": "a macOS file",
+    b"\xca\xfe\xba\xbe": "a macOS file",
+}
+
+
+class Unloadable(NamedTuple):
+    """`foreign`: for another platform. `bystander`: not meant to be loaded. `broken`: a fault."""
+
+    kind: Literal["foreign", "bystander", "broken"]
+    what: str  # completes "it is ..."
+    fix: str = ""
+    is_elf: bool = False
+    is_passed_over: bool = False  # the loader searches on, where it would otherwise stop
+
+
+def has_library_name(name: str) -> bool:
+    return _LIBRARY_NAME.search(name) is not None
+
+
+def has_notable_name(name: str) -> bool:
+    """Whether a reader would expect the report to account for this file."""
+    return has_library_name(name) or _LISTED_NAME.search(name) is not None
+
+
+def identify(path: Path, arch: str) -> ElfFile | Unloadable:
+    """An ElfFile only for a library or a program of the target's platform."""
+    try:
+        if not stat.S_ISREG(path.stat().st_mode):
+            return Unloadable("broken", "not a regular file", _FETCH_AGAIN)
+        with path.open("rb") as stream:
+            head = stream.read(HEAD_BYTES)
+        return _identify_elf(read_elf(path), arch) if head.startswith(MAGIC) else _identify(head)
+    except MalformedElf as error:
+        return Unloadable("broken", error.reason, _FETCH_AGAIN, is_elf=True)
+    except PermissionError:
+        return Unloadable("broken", "not readable", "Give its users read permission.")
+    except OSError as error:
+        if path.is_symlink():
+            what = f"a dangling link to {path.readlink()}"
+            return Unloadable("broken", what, "Add the file that it points to.", False, True)
+        return Unloadable("broken", f"not readable ({error.strerror})", _FETCH_AGAIN)
+
+
+def _identify_elf(elf: ElfFile, arch: str) -> ElfFile | Unloadable:
+    fix = f"Use a build for {arch} Linux with glibc, or name the machine with --arch."
+    if elf.machine != arch:
+        return Unloadable("foreign", f"built for {elf.machine}", fix, True, is_passed_over=True)
+    if elf.kind in ("debug", "other"):
+        what = "a debug file" if elf.kind == "debug" else "an object file or a core dump"
+        return Unloadable("bystander", what, "Put the library itself there.", is_elf=True)
+    if system := _other_system(elf):
+        return Unloadable("foreign", f"built for {system}", fix, is_elf=True)
+    return elf
+
+
+def _other_system(elf: ElfFile) -> str | None:
+    if elf.os_abi not in _OS_ABIS:
+        return f"another operating system (OS ABI {elf.os_abi})"
+    if any(need.version == "LIBC" for need in elf.version_needs) or "liblog.so" in elf.needed:
+        return "Android"
+    names = (*elf.needed, elf.interpreter or "")
+    if "libc.so" in names or any(re.search(r"(libc\.|ld-)musl", name) for name in names):
+        return "musl"
+    return None
+
+
+def _identify(head: bytes) -> Unloadable:
+    text = head.decode("utf-8-sig", errors="replace").strip()
+    if not head:
+        return Unloadable("broken", "an empty file", _FETCH_AGAIN)
+    if text.startswith("version https://git-lfs"):
+        return Unloadable("broken", "a Git LFS pointer", "Run `git lfs pull` in its repository.")
+    if re.match(r"(?i)<(!doctype|html|head|body|h1|\?xml|!--)", text):
+        return Unloadable("broken", "an HTML or XML page, as a failed download gives", _FETCH_AGAIN)
+    if re.search(r"(?m)^\s*(INPUT|GROUP|OUTPUT_FORMAT)\s*\(|^/\* GNU ld script", text):
+        return Unloadable("bystander", "a linker script", "Link to the library that it names.")
+    if head.startswith((b"\0\x05\x16\x07", b"!<arch>")):
+        return Unloadable("bystander", "a static library or macOS metadata", _FETCH_AGAIN)
+    for magic, what in _OTHER_SYSTEMS.items():
+        if head.startswith(magic):
+            return Unloadable("foreign", what, "Use a build for Linux.")
+    if re.fullmatch(r"[\w.+/-]+\.so[.\w]*", text):
+        return Unloadable("broken", f"a symbolic link to {text}, saved as text", _COPY_LINKS)
+    return Unloadable("broken", "not an ELF file", _FETCH_AGAIN)

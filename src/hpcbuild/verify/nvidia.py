@@ -1,0 +1,55 @@
+"""NVIDIA's libraries: their names, and the names of their symbols."""
+
+import re
+from functools import cache
+from pathlib import Path
+from typing import Literal
+
+Product = Literal["CUDA", "cuDNN", "TensorRT", "driver", "other"]
+
+_LIBRARIES: dict[Product, str] = {
+    "CUDA": r"cudart|cublas(Lt)?|cufftw?|curand|cusolver(Mg)?|cusparse|npp[a-z]*|nvblas|nvjpeg"
+    r"|nvrtc(-builtins)?|nvJitLink|nvfatbin|nvvm",
+    "cuDNN": r"cudnn\w*",
+    "TensorRT": r"nvinfer\w*|nvonnxparser|nvparsers|nvcaffe_parser",
+    "driver": r"cuda|nvidia-[\w-]+|nvcuvid|nvoptix",
+    # These are installed apart from the toolkit, or outside its library folder.
+    "other": r"nccl|cupti|nvperf_\w+|nvToolsExt|nvtx3interop|cusparseLt|cutensor\w*|cufile\w*"
+    r"|nvshmem\w*|cudss\w*",
+}
+_SYMBOLS: dict[Product, str] = {
+    "CUDA": r"(__)?cuda[A-Z]|cublas|cufft|curand|cusolver|cusparse|npp|__nv|nv(rtc|jpeg|Jit|vm)",
+    "cuDNN": r"cudnn|_ZNK?5cudnn",
+    "TensorRT": r".*(_INTERNAL$|[nN]vinfer|NvInfer|NvOnnx|Plugin(Registry|s)$|getInferLib)",
+    "driver": r"cu[A-Z]|nvml|cuvid|NvEnc",
+    "other": r"p?nccl|cupti|NVPW_|nvtx|cusparseLt|cutensor|cuFile|nvshmem|cudss",
+}
+
+
+@cache
+def product_of(library: str) -> Product | None:
+    for product, stems in _LIBRARIES.items():
+        if re.fullmatch(rf"lib({stems})\.so[.0-9]*", library):
+            return product
+    return None
+
+
+def products_in(folder: Path) -> set[Product]:
+    """Of the two that a user can name a folder for."""
+    found = {product_of(path.name) for path in folder.glob("lib*.so*")}
+    return {product for product in found if product in ("CUDA", "cuDNN")}
+
+
+def is_symbol_of(product: Product, symbol: str) -> bool:
+    return re.match(_SYMBOLS[product], symbol) is not None
+
+
+def cuda_major(library: str) -> int | None:
+    """Only these follow the toolkit's major version: libcurand has been .10 since CUDA 10.
+
+    Tools that vendor a library into a wheel put a hash into its name.
+    """
+    match = re.fullmatch(
+        r"lib(cudart|cublas|cublasLt)(-[0-9a-f]{8})?\.so\.(\d{1,3})[.0-9]*", library
+    )
+    return int(match[3]) if match else None

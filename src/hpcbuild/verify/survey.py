@@ -1,0 +1,77 @@
+"""Sort the files of the inputs into those to judge, those to skip and those that are broken."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from hpcbuild.verify.identify import Unloadable, has_library_name, has_notable_name
+from hpcbuild.verify.inputs import Input
+from hpcbuild.verify.inspection import Inspection
+from hpcbuild.verify.library import File
+from hpcbuild.verify.report import Finding, Skipped
+
+_NAMED_REASONS = 3
+
+
+class Survey:
+    def __init__(self, inspection: Inspection, inputs: Sequence[Input]) -> None:
+        self._inspection = inspection
+        self.sources: dict[File, Input] = {}
+        self.names: dict[File, set[str]] = defaultdict(set)  # that each file can be needed by
+        self.skipped: list[Skipped] = []
+        # A shell pattern such as lib/* also names linker scripts and the like.
+        empty = [source for source in inputs if not self._sort(source)]
+        for source in empty:
+            if source.kind != "file" or not self.sources:
+                self._report_nothing(source)
+
+    def _sort(self, source: Input) -> bool:
+        """Whether the input holds anything that is judged or reported as a fault."""
+        catalog = self._inspection.catalog
+        has_content = False
+        for path, obstacle in source.obstacles.items():
+            has_content |= self._set_aside(source, path, obstacle, is_expected=True)
+        for path in source.paths:
+            found = catalog.open(path.parent, path.name)
+            if isinstance(found, File):
+                has_content = True
+                self._keep(source, path, found)
+            elif found:
+                is_expected = found.is_elf or source.kind == "file" or _promises_library(path)
+                has_content |= self._set_aside(source, path, found, is_expected)
+        return has_content
+
+    def _keep(self, source: Input, path: Path, file: File) -> None:
+        self._inspection.namesakes.setdefault((source, path.name), file)
+        real = file.elf.path
+        # A link in another folder changes $ORIGIN. A package's file is judged where it is.
+        if source.kind != "file" and real.is_relative_to(source.root):
+            in_place = self._inspection.catalog.open(real.parent, real.name)
+            file = in_place if isinstance(in_place, File) else file
+        self.sources.setdefault(file, source)
+        self.names[file] |= {path.name, file.name}
+
+    def _set_aside(self, source: Input, path: Path, what: Unloadable, is_expected: bool) -> bool:
+        name = str(path.relative_to(source.root))
+        is_fault = what.kind == "broken" or (what.kind == "foreign" and source.kind == "file")
+        if is_fault and is_expected:
+            finding = Finding("error", "file-unloadable", f"is {what.what}", what.fix)
+            self._inspection.add_at(source, name, finding)
+            return True
+        if is_expected or has_notable_name(path.name):
+            reason = "not a Linux binary; name an archive to check it" if is_fault else what.what
+            self.skipped.append(Skipped(source.label, name, reason))
+        return False
+
+    def _report_nothing(self, source: Input) -> None:
+        arch = self._inspection.target.arch
+        reasons = list(dict.fromkeys(s.reason for s in self.skipped if s.input == source.label))
+        message = f"holds no library or program for {arch} Linux with glibc"
+        if reasons:
+            message += f"; what it holds is {' or '.join(reasons[:_NAMED_REASONS])}"
+        fix = "Check the path and the download. For another machine, use --arch."
+        self._inspection.add_at(source, "", Finding("error", "nothing-to-check", message, fix))
+
+
+def _promises_library(path: Path) -> bool:
+    return has_library_name(path.name) and not path.parent.name.startswith("man")  # ld.so.8
