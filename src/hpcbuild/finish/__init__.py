@@ -10,6 +10,8 @@ from hpcbuild.finish.manifest import (
     read_manifest,
 )
 from hpcbuild.finish.sealing import seal
+from hpcbuild.finish.tarball import write_tarball
+from hpcbuild.finish.tree import finish_tree, own_binaries
 
 __all__ = [
     "MANIFEST",
@@ -18,7 +20,10 @@ __all__ = [
     "Manifest",
     "SourceRecord",
     "changed_files",
+    "finish_tree",
     "foreign_files",
+    "own_binaries",
     "read_manifest",
     "seal",
+    "write_tarball",
 ]

@@ -1,0 +1,22 @@
+"""`hpcbuild test`: repeat the load tests of an installed package on this machine."""
+
+from pathlib import Path
+
+import click
+
+from hpcbuild.console import printable
+from hpcbuild.finish import read_manifest
+from hpcbuild.loadtest import run_load_tests
+from hpcbuild.toolchain import host_runtime
+
+
+@click.command()
+@click.argument("prefix", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.option("--gpu", is_flag=True, help="Fail unless the whole model runs on a GPU.")
+def command(prefix: Path, gpu: bool) -> None:
+    """Run a model through the package in PREFIX. It needs no compiler and no cache."""
+    manifest = read_manifest(prefix)
+    runtime = host_runtime()
+    passed = run_load_tests(prefix, runtime, gpu=gpu)
+    verdict = f"PASS: {manifest.package} {manifest.version} under {runtime.description}"
+    click.echo(printable("\n  ".join([verdict, *passed])))

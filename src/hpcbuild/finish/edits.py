@@ -1,0 +1,66 @@
+"""Changes to one ELF file, made in place."""
+
+import functools
+import struct
+from collections.abc import Sequence
+from pathlib import Path
+
+from hpcbuild.elf import ElfFile
+from hpcbuild.elf.model import PT_GNU_STACK
+from hpcbuild.errors import Refused
+from hpcbuild.process import run
+
+PF_X = 1
+PROGRAM_HEADERS = struct.Struct("<32xQ14xH")  # e_phoff and e_phentsize of an Elf64_Ehdr
+
+
+def overwrite(path: Path, offset: int, data: bytes) -> None:
+    with path.open("r+b") as file:
+        file.seek(offset)
+        file.write(data)
+
+
+def read_at(path: Path, offset: int, layout: struct.Struct) -> tuple[int, ...]:
+    with path.open("rb") as file:
+        file.seek(offset)
+        return layout.unpack(file.read(layout.size))
+
+
+def clear_executable_stack(elf: ElfFile) -> None:
+    """Assembly files ask for one by omission, and glibc 2.41 refuses to dlopen such a library."""
+    table, entry_size = read_at(elf.path, 0, PROGRAM_HEADERS)
+    for number, segment in enumerate(elf.segments):
+        if segment.type == PT_GNU_STACK and segment.flags & PF_X:
+            start = struct.pack("<II", segment.type, segment.flags & ~PF_X)
+            overwrite(elf.path, table + number * entry_size, start)
+
+
+def set_run_path(elf: ElfFile, entries: Sequence[str], *, inherited: bool = True) -> None:
+    """`inherited` makes it a DT_RPATH, which also serves the libraries that this one needs."""
+    for entry in entries:
+        if ":" in entry or "$" in entry.removeprefix("$ORIGIN"):
+            raise Refused(
+                f"The loader cannot search {entry}: it gives `:` and `$` a meaning.",
+                "Move that folder to a path without them.",
+            )
+    if entries or elf.rpath or elf.runpath:  # this also blanks the old text, as removing does not
+        patchelf(elf.path, *["--force-rpath"] * inherited, "--set-rpath", ":".join(entries))
+        if not entries:
+            patchelf(elf.path, "--remove-rpath")
+
+
+def add_needed(path: Path, names: Sequence[str]) -> None:
+    if names:
+        patchelf(path, *(word for name in names for word in ("--add-needed", name)))
+
+
+def patchelf(path: Path, *options: str) -> None:
+    run([_patchelf_program(), *options, path.absolute()])
+
+
+@functools.cache
+def _patchelf_program() -> Path:
+    """The one installed with hpcbuild, never PATH's: 0.18 writes files that old loaders reject."""
+    from importlib.metadata import files
+
+    return next(Path(file.locate()) for file in files("patchelf") or () if file.name == "patchelf")

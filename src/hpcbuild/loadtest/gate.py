@@ -1,0 +1,46 @@
+"""Choose the load tests from what a package holds, and run them."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from hpcbuild.errors import CheckFailed
+from hpcbuild.finish import own_binaries
+from hpcbuild.loadtest import onnxruntime
+from hpcbuild.loadtest.probes import Launcher
+from hpcbuild.toolchain.model import Runtime
+
+
+def run_load_tests(
+    root: Path, runtime: Runtime, *, gpu: bool = False, driver_stub: Path | None = None
+) -> list[str]:
+    """A line for each test that passed. The first that fails raises CheckFailed."""
+    launcher = Launcher(root.absolute(), runtime)
+    has_cuda = onnxruntime.has_cuda(root)
+    if gpu and not has_cuda:
+        raise CheckFailed(
+            f"{root} has no CUDA provider, so it cannot run a model on a GPU.",
+            "Build it with --cuda X.Y.",
+        )
+    passed = _load_libraries(launcher)
+    if (root / onnxruntime.CORE).exists():
+        passed += onnxruntime.check_cpu(launcher)
+    if has_cuda:
+        passed += onnxruntime.check_without_gpu(launcher)
+    if has_cuda and driver_stub:
+        passed += onnxruntime.check_without_gpu(replace(launcher, driver=driver_stub))
+    if gpu:
+        passed += onnxruntime.check_gpu(launcher)
+    return list(dict.fromkeys(passed))
+
+
+def _load_libraries(launcher: Launcher) -> list[str]:
+    """Each in a process of its own, so that none is helped by one that came before."""
+    passed = []
+    for binary in own_binaries(launcher.root):
+        # An execution provider crashes unless ONNX Runtime itself loads it.
+        is_provider = any(symbol.name == "Provider_GetHost" for symbol in binary.imports)
+        if binary.kind == "library" and not is_provider:
+            name = binary.path.relative_to(launcher.root)
+            launcher.run("probe-load", [binary.path], doing=f"Loading {name}")
+            passed.append(f"{name} loads with every symbol bound")
+    return passed

@@ -1,0 +1,167 @@
+"""ONNX's operator tests, from the `onnx` wheel, against any libonnxruntime.so and any loader.
+
+A value in a file is a run of 64-bit numbers and of byte strings that follow their length:
+NOTHING; or TENSOR, type, rank, shape, data; or SEQUENCE, count, values.
+"""
+
+import functools
+import io
+import math
+import struct
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import onnx
+from onnx import TensorProto
+
+from hpcbuild.loadtest.probes import Launcher
+from hpcbuild.toolchain import host_runtime
+from support import microsoft
+from support.old_compiler import compile_c
+
+CASES = Path(onnx.__file__).parent / "backend/test/data/node"
+NOTHING, TENSOR, SEQUENCE = range(3)
+FLOATS = {TensorProto.FLOAT16: "f2", TensorProto.FLOAT: "f4", TensorProto.DOUBLE: "f8"}
+FLOAT8 = range(TensorProto.FLOAT8E4M3FN, TensorProto.FLOAT8E5M2FNUZ + 1)
+# numpy has no such types, so they are compared as the bits that the file holds.
+BIT_PATTERNS = dict.fromkeys([*FLOAT8, TensorProto.INT4, TensorProto.UINT4], "u1") | {
+    TensorProto.BFLOAT16: "u2"
+}
+PROTOS = {
+    "tensor_type": TensorProto,
+    "sequence_type": onnx.SequenceProto,
+    "optional_type": onnx.OptionalProto,
+}
+
+
+class Tensor(NamedTuple):
+    type: int
+    shape: tuple[int, ...]
+    chunks: tuple[bytes, ...]  # one, or one for each string
+
+
+class Case(NamedTuple):
+    inputs: dict
+    outputs: list
+    has_float8: bool
+
+
+def passed_operator_tests(library, runtime=None):
+    """The names of the tests in which `library` gives the stored answer, on the CPU."""
+    cases = _cases()
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        for name, case in cases.items():
+            named = (_counted(key.encode()) + _encode(value) for key, value in case.inputs.items())
+            (scratch / f"{name}.in").write_bytes(_numbers(len(case.inputs)) + b"".join(named))
+        _run_all(Path(library).absolute(), runtime or host_runtime(), scratch)
+        answers = {name: (scratch / f"{name}.out").read_bytes() for name in cases}
+    return frozenset(
+        name
+        for name, answer in answers.items()
+        if answer and _is_close(_decode(io.BytesIO(answer)), cases[name].outputs)
+    )
+
+
+@functools.cache
+def passed_by_microsoft():
+    """The tests that the library in Microsoft's 1.21.0 wheel passes, under this host's loader."""
+    with tempfile.TemporaryDirectory() as folder:
+        return passed_operator_tests(microsoft.unpack_package(Path(folder)) / microsoft.CORE)
+
+
+def float8_tests():
+    """The tests that a build with no float8 types cannot run."""
+    return frozenset(name for name, case in _cases().items() if case.has_float8)
+
+
+def _run_all(library, runtime, scratch):
+    source = Path(__file__).with_name("operator_runner.c")
+    runner = compile_c(source, scratch / "runner", f"-I{microsoft.headers()}", "-pthread", "-ldl")
+    launcher = Launcher(scratch, runtime)
+    pending = list(_cases())
+    while pending:  # a crash fails one test, and the rest go on in a new process
+        words = [word for name in pending for word in (CASES / name / "model.onnx", name)]
+        command = [*launcher.loader, runner, library, *words]
+        done = subprocess.run(command, cwd=scratch, env=launcher.environment, capture_output=True)
+        assert (scratch / f"{pending[0]}.out").exists(), done.stderr.decode()
+        pending = [name for name in pending if not (scratch / f"{name}.out").exists()]
+
+
+@functools.cache
+def _cases():
+    # Bernoulli's answers are unseeded random bits, which would match now and then.
+    folders = (path for path in sorted(CASES.iterdir()) if "bernoulli" not in path.name)
+    return {folder.name: _load_case(folder) for folder in folders}
+
+
+def _load_case(folder):
+    graph = onnx.load(folder / "model.onnx").graph
+
+    def values(role, infos):
+        for number, info in enumerate(infos):
+            data = (folder / f"test_data_set_0/{role}_{number}.pb").read_bytes()
+            yield info.name, _from_proto(PROTOS[info.type.WhichOneof("value")].FromString(data))
+
+    types = (info.type.tensor_type.elem_type for info in [*graph.input, *graph.output])
+    outputs = [value for _, value in values("output", graph.output)]
+    return Case(dict(values("input", graph.input)), outputs, any(t in FLOAT8 for t in types))
+
+
+def _from_proto(proto):
+    if isinstance(proto, onnx.OptionalProto):
+        held = [field for field in ("tensor_value", "sequence_value") if proto.HasField(field)]
+        return _from_proto(getattr(proto, held[0])) if held else None
+    if isinstance(proto, onnx.SequenceProto):
+        return [_from_proto(item) for item in [*proto.tensor_values, *proto.sequence_values]]
+    if proto.data_type == TensorProto.STRING:
+        chunks = proto.string_data
+    elif proto.data_type in BIT_PATTERNS:
+        bits = np.array(proto.int32_data).astype(BIT_PATTERNS[proto.data_type])
+        chunks = [proto.raw_data or bits.tobytes()]
+    else:
+        chunks = [onnx.numpy_helper.to_array(proto).tobytes()]
+    return Tensor(proto.data_type, tuple(proto.dims), tuple(chunks))
+
+
+def _is_close(got, wanted):
+    """With the tolerances of ONNX's own runner."""
+    if isinstance(got, list) and isinstance(wanted, list):
+        return len(got) == len(wanted) and all(map(_is_close, got, wanted))
+    if isinstance(got, Tensor) and got.type in FLOATS and got[:2] == (wanted or ())[:2]:
+        arrays = (np.frombuffer(tensor.chunks[0], FLOATS[got.type]) for tensor in (got, wanted))
+        return np.allclose(*arrays, rtol=1e-3, atol=1e-7, equal_nan=True)
+    return got == wanted
+
+
+def _encode(value):
+    if isinstance(value, Tensor):
+        head = _numbers(TENSOR, value.type, len(value.shape), *value.shape)
+        return head + b"".join(map(_counted, value.chunks))
+    if value is None:
+        return _numbers(NOTHING)
+    return _numbers(SEQUENCE, len(value)) + b"".join(map(_encode, value))
+
+
+def _decode(stream):
+    def number():
+        return int.from_bytes(stream.read(8), "little")
+
+    kind = number()
+    if kind != TENSOR:
+        return [_decode(stream) for _ in range(number())] if kind == SEQUENCE else None
+    element_type = number()
+    shape = tuple(number() for _ in range(number()))
+    chunk_count = math.prod(shape) if element_type == TensorProto.STRING else 1
+    return Tensor(element_type, shape, tuple(stream.read(number()) for _ in range(chunk_count)))
+
+
+def _numbers(*numbers):
+    return struct.pack(f"<{len(numbers)}q", *numbers)
+
+
+def _counted(data):
+    return _numbers(len(data)) + data
