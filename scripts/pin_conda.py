@@ -31,8 +31,11 @@ PROGRAMS = {
         "ninja",
         "ccache >=4.12",
         "make",
+        "patch",
         "libprotobuf 3.21.12",
     ],
+    "binutils": ["binutils_impl_linux-64 >=2.40"],
+    "python": ["python 3.13.*"],
 }
 # Exactly these, with no dependencies.
 FILES = {

@@ -8,7 +8,7 @@ from hpcbuild.files import fingerprint
 from hpcbuild.paths import TOOLCHAINS
 from hpcbuild.toolchain.cuda_choice import CudaChoice
 from hpcbuild.toolchain.definition import Definition, load_definition
-from hpcbuild.toolchain.prefixes import TOOLS, Prefix
+from hpcbuild.toolchain.prefixes import SPARE_BINUTILS, TOOLS, Prefix
 from hpcbuild.toolchain.site_compilers import SiteCompilers, find_site_compilers
 from hpcbuild.versions import Version
 
@@ -43,7 +43,7 @@ class ToolchainChoice:
     def prefixes(self) -> list[Prefix]:
         """What has to be provisioned."""
         if isinstance(self.compilers, SiteCompilers):
-            return [TOOLS]
+            return [TOOLS, SPARE_BINUTILS] if self.definition.container else [TOOLS]
         return list(dict.fromkeys([TOOLS, self.compilers.host, self.compilers.cuda_host]))
 
 
@@ -118,6 +118,7 @@ def _site(definition: Definition, cuda: CudaChoice | None) -> ToolchainChoice:
         found.library_path and f"which needs LD_LIBRARY_PATH={found.library_path}",
     ]
     contents = [found.cc.content, host.content, cuda_host.content, found.library_path]
+    contents += [SPARE_BINUTILS.content] if definition.container else []
     return ToolchainChoice(
         name=definition.name,
         glibc=host.glibc,

@@ -8,6 +8,7 @@ from hpcbuild.toolchain.cuda_fetch import (
     fetchable_cudnn,
     fetchable_cudnns,
     fetchable_toolkits,
+    obtainable_releases,
 )
 from hpcbuild.toolchain.cuda_search import all_cudnns, all_toolkits
 from hpcbuild.toolchain.cudnn import Cudnn, require_cudnn
@@ -120,18 +121,15 @@ def _require_complete(what: str, install: Toolkit | Cudnn, option: str) -> None:
 
 
 def _toolkit_to_fetch(choice: CudaChoice, problem: str) -> Fetchable:
-    obtainable = {
-        release: part for release, part in fetchable_toolkits().items() if part.is_obtainable()
-    }
-    if choice.version not in obtainable:
-        needs_apt = choice.version in fetchable_toolkits()
-        why = " on a host with no apt-get and Debian mirror" if needs_apt else ""
+    part = fetchable_toolkits().get(choice.version)
+    if not (part and part.is_obtainable()):
+        why = " on a host with no apt-get and Debian mirror" if part else ""
         raise Refused(
             f"{problem}--fetch-cuda has no way to get CUDA {choice.version}{why}.",
             "Load its module or give --cuda-home. Here, --fetch-cuda can get"
-            f" {', '.join(map(str, sorted(obtainable)))}.",
+            f" {', '.join(map(str, obtainable_releases()))}.",
         )
-    return obtainable[choice.version]
+    return part
 
 
 def _cudnn_to_fetch(choice: CudaChoice, problem: str) -> Fetchable:

@@ -8,6 +8,7 @@ from hpcbuild.toolchain.architectures import parse_architectures
 from hpcbuild.toolchain.cuda_rules import CudaRule, cuda_rules, rule_for
 from hpcbuild.toolchain.cuda_search import environment_cudnns, environment_toolkits
 from hpcbuild.toolchain.cudnn import require_cudnn
+from hpcbuild.toolchain.layout import is_folder
 from hpcbuild.toolchain.toolkit import require_toolkit
 from hpcbuild.versions import Version
 
@@ -33,7 +34,9 @@ def choose_cuda(
     glibc_max: Version,
     cuda_home: Path | None = None,
     cudnn_home: Path | None = None,
+    cudnn_major: int | None = None,
 ) -> CudaChoice | None:
+    """A home that does not exist may do so on the host that builds: `locate_cuda` refuses it."""
     if cuda is not None and cuda.strip().lower() == "none":
         if arch or cuda_home or cudnn_home:
             raise Refused(
@@ -54,7 +57,7 @@ def choose_cuda(
     if obstacle := _obstacle(rule, wanted, glibc_max):
         raise Refused(f"CUDA {release} {obstacle}.", _nearest(release, wanted, glibc_max))
     architectures = wanted or rule.default_architectures
-    cudnn_major = _cudnn_major(release, rule, cudnn_home)
+    cudnn_major = _cudnn_major(release, rule, cudnn_home, cudnn_major)
     return CudaChoice(
         release, architectures, architectures[-1], cudnn_major, rule, cuda_home, cudnn_home
     )
@@ -66,7 +69,7 @@ def _release(cuda: str | None, home: Path | None) -> Version:
         raise Refused(
             f"--cuda {asked} lacks the minor version.", f"Choose from {_known_releases()}."
         )
-    if home is not None:
+    if home is not None and (asked is None or is_folder(home)):
         found = require_toolkit(home).version.series
         if asked not in (None, found):
             raise Refused(
@@ -85,15 +88,29 @@ def _release(cuda: str | None, home: Path | None) -> Version:
     )
 
 
-def _cudnn_major(release: Version, rule: CudaRule, home: Path | None) -> int:
-    if home is None:
-        versions = (cudnn.version for _, cudnn in environment_cudnns())
-        return next(filter(rule.accepts_cudnn, versions), rule.cudnn[0])[0]
+def _cudnn_major(release: Version, rule: CudaRule, home: Path | None, asked: int | None) -> int:
+    if asked is not None and asked not in [oldest[0] for oldest in rule.cudnn]:
+        raise Refused(
+            f"CUDA {release} needs {rule.cudnn_text}, not cuDNN {asked}.",
+            f"Ask for cuDNN {rule.cudnn[0][0]}.",
+        )
+    if home is None or not is_folder(home):
+        loaded = (
+            cudnn.version[0]
+            for _, cudnn in environment_cudnns()
+            if rule.accepts_cudnn(cudnn.version) and not cudnn.lacks and cudnn.serves(release)
+        )
+        return asked or next(loaded, rule.cudnn[0][0])
     version = require_cudnn(home).version
     if not rule.accepts_cudnn(version):
         raise Refused(
             f"{home} holds cuDNN {version}; CUDA {release} needs {rule.cudnn_text}.",
             "Point --cudnn-home at a newer one, or leave it out and add --fetch-cuda.",
+        )
+    if asked not in (None, version[0]):
+        raise Refused(
+            f"{home} holds cuDNN {version}, and cuDNN {asked} is asked for.",
+            f"Point --cudnn-home at cuDNN {asked}.",
         )
     return version[0]
 

@@ -57,7 +57,7 @@ class Fetchable:
             (draft / "licenses").mkdir(parents=True)
             for package in packages:
                 with tempfile.TemporaryDirectory(dir=draft) as unpacked:
-                    group(self.name).unpack(package, Path(unpacked))
+                    group(self.name).unpack(package, Path(unpacked), self._is_wanted)
                     self._take_from(Path(unpacked), draft)
             if self.kind == "cuda":
                 shutil.copyfile(TOOLCHAINS / "nvcc.profile", draft / "bin" / "nvcc.profile")
@@ -66,6 +66,9 @@ class Fetchable:
             else:
                 _add_link_name(draft / "lib")
         return self.folder
+
+    def _is_wanted(self, relative: str) -> bool:
+        return bool(re.fullmatch(LICENCE_PATHS, relative) or self._place(relative))
 
     def _take_from(self, unpacked: Path, draft: Path) -> None:
         files = [path for path in unpacked.rglob("*") if path.is_symlink() or path.is_file()]
@@ -93,6 +96,11 @@ def fetchable_toolkits() -> dict[Version, Fetchable]:
         for name in group_names()
         if name.startswith("cuda-")
     }
+
+
+def obtainable_releases() -> list[Version]:
+    """Those that this host has a way to get."""
+    return sorted(release for release, part in fetchable_toolkits().items() if part.is_obtainable())
 
 
 def fetchable_cudnn(release: Version) -> Fetchable:

@@ -86,7 +86,8 @@ def _entries(variable: str) -> list[Path]:
 
 
 def _matching(patterns: Iterable[str], origin: str) -> list[Place]:
-    return [(origin, Path(path)) for each in patterns for path in sorted(glob.glob(each))]
+    found = (path for pattern in patterns for path in sorted(glob.glob(pattern)))  # noqa: PTH207
+    return [(origin, Path(path)) for path in found]
 
 
 def _installs(

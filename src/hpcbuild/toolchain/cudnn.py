@@ -1,10 +1,13 @@
 """What a cuDNN on disk has, and what it lacks."""
 
 import functools
+import os
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from hpcbuild.errors import Refused
+from hpcbuild.errors import Refused, ToolFailed
+from hpcbuild.process import run
 from hpcbuild.toolchain.layout import (
     INCLUDE_FOLDERS,
     LIBRARY_FOLDERS,
@@ -19,6 +22,7 @@ SUB_LIBRARIES = {
     8: ("ops_infer", "cnn_infer", "adv_infer"),
     9: ("graph", "ops", "cnn", "adv", "heuristic", "engines_precompiled"),
 }
+ASK = "import ctypes, sys; print(ctypes.CDLL(sys.argv[1]).cudnnGetCudartVersion())"
 
 
 @dataclass(frozen=True)
@@ -27,8 +31,21 @@ class Cudnn:
     version: Version
     include_dir: Path
     library_dir: Path | None
-    cuda_major: int | None  # that it is built for, where that shows
     lacks: tuple[str, ...]
+
+    @functools.cached_property
+    def cuda_major(self) -> int | None:
+        """The CUDA that it is built for. No file says so, so another process asks the library."""
+        if self.library_dir is None:
+            return None
+        library = self.library_dir / f"libcudnn.so.{self.version[0]}"
+        search = filter(None, [str(self.library_dir), os.getenv("LD_LIBRARY_PATH")])
+        env = {"LD_LIBRARY_PATH": ":".join(search)}
+        try:
+            answer = run([sys.executable, "-I", "-S", "-c", ASK, library], env=env, timeout=60)
+        except ToolFailed:
+            return None  # it needs a library of CUDA's, and verify will name a wrong one
+        return int(answer) // 1000
 
     def serves(self, cuda: Version) -> bool:
         return self.cuda_major in (None, cuda[0])
@@ -63,6 +80,5 @@ def read_cudnn(folder: Path) -> Cudnn | None:
         version=version,
         include_dir=include_dir.resolve(),
         library_dir=library_dir and library_dir.resolve(),
-        cuda_major=None,
         lacks=tuple(lacks if library_dir else names[:1]),
     )

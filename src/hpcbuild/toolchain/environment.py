@@ -7,6 +7,7 @@ from pathlib import Path
 from hpcbuild.errors import Refused, ToolFailed
 from hpcbuild.process import run
 from hpcbuild.toolchain.definition import Definition
+from hpcbuild.toolchain.layout import is_file, is_folder
 
 SYSTEM_PATH = (Path("/usr/bin"), Path("/bin"))
 MODULE_TIMEOUT = 120
@@ -30,8 +31,8 @@ def compile_environment(definition: Definition, programs: Iterable[Path]) -> dic
     """Made from nothing, so that no setting of the user's shell or home can reach a build."""
     folders = dict.fromkeys([*programs, *SYSTEM_PATH])
     env = {"PATH": ":".join(map(str, folders)), "LC_ALL": "C"}
-    if os.path.isdir(os.getenv("TMPDIR", "")):
-        env["TMPDIR"] = os.path.abspath(os.environ["TMPDIR"])
+    if is_folder(os.getenv("TMPDIR", "")):
+        env["TMPDIR"] = str(Path(os.environ["TMPDIR"]).absolute())
     return env | dict(definition.environment)
 
 
@@ -40,7 +41,7 @@ def module_command(env: Mapping[str, str]) -> Path | None:
     named = [env.get("LMOD_CMD"), env.get("MODULES_CMD")]
     if modules_home := env.get("MODULESHOME"):
         named += [f"{modules_home}/bin/modulecmd", "/usr/bin/modulecmd"]
-    return next((Path(path) for path in named if path and os.path.isfile(path)), None)
+    return next((Path(path) for path in named if path and is_file(path)), None)
 
 
 def with_modules(definition: Definition, env: Mapping[str, str]) -> dict[str, str]:

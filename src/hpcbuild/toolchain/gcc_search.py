@@ -1,4 +1,4 @@
-"""Find a site's compilers: CC and CXX, loaded modules, devtoolsets, and what Cray's wrappers hide."""
+"""Find a site's compilers: CC and CXX, loaded modules, devtoolsets, and behind Cray's wrappers."""
 
 import re
 import shlex

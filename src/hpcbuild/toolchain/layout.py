@@ -11,14 +11,19 @@ from hpcbuild.versions import Version
 INCLUDE_FOLDERS = ("targets/x86_64-linux/include", "include/x86_64-linux-gnu", "include")
 LIBRARY_FOLDERS = ("targets/x86_64-linux/lib", "lib/x86_64-linux-gnu", "lib64", "lib")
 
+# Unlike Path's methods, these say no for a folder that is closed to the user, as many are on a
+# cluster.
+is_file = os.path.isfile
+is_folder = os.path.isdir
+
 
 def folders(roots: Iterable[Path], names: Iterable[str]) -> list[Path]:
-    return [root / name for root in roots for name in names if os.path.isdir(root / name)]
+    return [root / name for root in roots for name in names if is_folder(root / name)]
 
 
 def holder(candidates: Iterable[Path], name: str) -> Path | None:
     """The first folder with that file. A dead link or a closed folder holds nothing."""
-    return next((folder for folder in candidates if os.path.isfile(folder / name)), None)
+    return next((folder for folder in candidates if is_file(folder / name)), None)
 
 
 def defined_version(header: Path, *macros: str) -> Version | None:

@@ -1,5 +1,6 @@
 """What the rest of hpcbuild knows about compilers, CUDA and old loaders."""
 
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,11 +23,12 @@ class Toolchain:
     sysroot: Path | None
     compile_flags: tuple[str, ...]  # for C and C++, the sysroot included where GCC must be told
     link_flags: tuple[str, ...]  # for programs and libraries, the static C++ runtime included
-    tools: Mapping[str, Path]  # cmake, ninja, ccache, make, protoc
+    tools: Mapping[str, Path]  # cmake, ninja, ccache, make, patch, protoc
     env: Mapping[str, str]  # the whole environment of a compile
     container: Path | None = None
     apptainer: Path | None = None
     binds: tuple[Path, ...] = ()  # what the toolchain itself needs to see in the container
+    spare_python: Path | None = None  # where hpcbuild's own cannot start in `env`
 
     def command(self, *words: str | Path, binds: tuple[Path, ...] = ()) -> list[str | Path]:
         """`words` as they must be run: inside the container, if the toolchain has one."""
@@ -35,6 +37,17 @@ class Toolchain:
         temporary = [Path(self.env["TMPDIR"])] if "TMPDIR" in self.env else []
         start = entering(self.apptainer, self.container, [*self.binds, *temporary, *binds])
         return [*start, *restoring(self.env), *words]
+
+    def python_command(
+        self, module: str, *words: str | Path, binds: tuple[Path, ...] = ()
+    ) -> list[str | Path]:
+        """Like `command`, for `python -m module` from among hpcbuild's own dependencies."""
+        if self.spare_python is None:
+            return [sys.executable, "-I", "-m", module, *words]
+        packages = [Path(entry) for entry in sys.path if entry.endswith("-packages")]
+        python_path = f"PYTHONPATH={':'.join(map(str, packages))}"
+        python = ["/usr/bin/env", python_path, str(self.spare_python), "-B", "-P", "-s"]
+        return self.command(*python, "-m", module, *words, binds=(*packages, *binds))
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,14 @@
 """Named groups of pinned packages, from toolchains/pins/."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from hpcbuild import sources
 from hpcbuild.toolchain.shipped import shipped
+
+Keep = Callable[[str], bool]  # takes a path within a package
 
 
 @dataclass(frozen=True)
@@ -21,10 +24,10 @@ class CondaGroup:
     def fetch(self, offline: bool) -> list[Path]:
         return sources.fetch_conda(self.pins, offline)
 
-    def unpack(self, package: Path, destination: Path) -> None:
+    def unpack(self, package: Path, destination: Path, keep: Keep) -> None:
         from hpcbuild.sources.rattler_calls import extract
 
-        extract(package, destination)
+        extract(package, destination)  # rattler takes it all
 
 
 @dataclass(frozen=True)
@@ -42,21 +45,40 @@ class DebianGroup:
         components = ("main", "non-free")
         return sources.fetch_debian_binaries(self.suite, components, self.packages, offline)
 
-    def unpack(self, package: Path, destination: Path) -> None:
-        sources.unpack_deb(package, destination)
+    def unpack(self, package: Path, destination: Path, keep: Keep) -> None:
+        sources.unpack_archive(package, destination, keep)
 
 
-Group = CondaGroup | DebianGroup
+@dataclass(frozen=True)
+class WheelGroup:
+    pin: sources.WheelPin
+
+    def is_stored(self) -> bool:
+        return sources.has_wheel(self.pin)
+
+    def is_obtainable(self) -> bool:
+        return True
+
+    def fetch(self, offline: bool) -> list[Path]:
+        return [sources.fetch_wheel(self.pin, offline)]
+
+    def unpack(self, package: Path, destination: Path, keep: Keep) -> None:
+        sources.unpack_archive(package, destination, keep)
+
+
+Group = CondaGroup | DebianGroup | WheelGroup
 
 
 def group_names() -> list[str]:
-    files = ("pins/debian", "pins/conda")
+    files = ("pins/debian", "pins/conda", "pins/pypi")
     return [name for file in files for name in shipped(file) if name != "format_version"]
 
 
 def group(name: str) -> Group:
     if entry := shipped("pins/debian").get(name):
         return DebianGroup(entry["suite"], entry["packages"])
+    if entry := shipped("pins/pypi").get(name):
+        return WheelGroup(sources.WheelPin(**entry))
     return conda_group(name)
 
 

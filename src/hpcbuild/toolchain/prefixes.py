@@ -70,3 +70,5 @@ class Prefix:
 
 
 TOOLS = Prefix(("tools",))
+SPARE_BINUTILS = Prefix(("binutils",))  # a container's own would not run outside it
+SPARE_PYTHON = Prefix(("python",))  # for Conan, where hpcbuild's own cannot start

@@ -1,31 +1,37 @@
 """From a decision to compilers that are ready to run."""
 
+import functools
+import os
+import sys
 from pathlib import Path
 
+from hpcbuild.errors import ToolFailed
 from hpcbuild.paths import TOOLCHAINS, home
+from hpcbuild.process import run
 from hpcbuild.toolchain.choice import HELPER_SPECS, LINK_FLAGS, PinnedCompilers, ToolchainChoice
 from hpcbuild.toolchain.environment import compile_environment
 from hpcbuild.toolchain.gcc_probe import BINUTILS
 from hpcbuild.toolchain.model import Toolchain
-from hpcbuild.toolchain.prefixes import TOOLS, TRIPLET
+from hpcbuild.toolchain.prefixes import SPARE_BINUTILS, SPARE_PYTHON, TOOLS, TRIPLET, Prefix
 from hpcbuild.toolchain.site_compilers import sysroot_flags
 
-TOOL_NAMES = ("cmake", "ninja", "ccache", "make", "protoc")
+TOOL_NAMES = ("cmake", "ninja", "ccache", "make", "patch", "protoc")
 
 
 def fetch_toolchain(choice: ToolchainChoice) -> None:
     """Fill the source store, for a later build with no network."""
-    for prefix in choice.prefixes:
+    for prefix in [*choice.prefixes, SPARE_PYTHON]:
         prefix.group.fetch(offline=False)
 
 
 def has_toolchain(choice: ToolchainChoice) -> bool:
     """Whether it can be provisioned with no network."""
-    return all(prefix.is_at_hand() for prefix in choice.prefixes)
+    return all(prefix.is_at_hand() for prefix in _needed(choice))
 
 
 def provision_toolchain(choice: ToolchainChoice, *, offline: bool) -> Toolchain:
-    for prefix in choice.prefixes:
+    needed = _needed(choice)
+    for prefix in needed:
         prefix.provision(offline=offline)
     definition, found = choice.definition, choice.compilers
     sysroot: Path | None
@@ -40,6 +46,8 @@ def provision_toolchain(choice: ToolchainChoice, *, offline: bool) -> Toolchain:
     else:
         cc, cxx, cuda_host_cxx = found.cc.path, found.cxx.path, found.cuda_host_cxx.path
         binutils = {name: found.binutils[name] for name in BINUTILS}
+        if definition.container:
+            binutils = {name: SPARE_BINUTILS.program(name) for name in BINUTILS}
         programs = [found.binutils["as"].parent, found.binutils["ld"].parent]
         sysroot, apptainer, library_path = definition.sysroot, found.apptainer, found.library_path
     env = compile_environment(definition, [TOOLS.folder / "bin", *programs])
@@ -67,4 +75,21 @@ def provision_toolchain(choice: ToolchainChoice, *, offline: bool) -> Toolchain:
         container=definition.container,
         apptainer=apptainer,
         binds=tuple(filter(None, [home(), TOOLCHAINS, definition.sysroot])),
+        spare_python=SPARE_PYTHON.folder / "bin" / "python3" if SPARE_PYTHON in needed else None,
     )
+
+
+def _needed(choice: ToolchainChoice) -> list[Prefix]:
+    """hpcbuild's Python may need a newer glibc than an image has, or a module's library path."""
+    is_usable = not choice.definition.container and _starts_without(os.getenv("LD_LIBRARY_PATH"))
+    return choice.prefixes if is_usable else [*choice.prefixes, SPARE_PYTHON]
+
+
+@functools.cache
+def _starts_without(library_path: str | None) -> bool:
+    try:
+        if library_path:
+            run([sys.executable, "-I", "-c", "import hashlib, sqlite3, ssl, zlib"], env={})
+    except ToolFailed:
+        return False
+    return True

@@ -1,10 +1,9 @@
 """A loader that is no newer than the ceiling, for load tests."""
 
-import os
-
 from hpcbuild.errors import Refused
 from hpcbuild.toolchain.model import Runtime
 from hpcbuild.toolchain.prefixes import Prefix
+from hpcbuild.verify.this_host import host_glibc
 from hpcbuild.versions import Version
 
 # Newest first. Each glibc comes with the libstdc++, libgcc_s and libz of its time.
@@ -15,7 +14,7 @@ OLD_SYSTEMS = {
 
 
 def host_runtime() -> Runtime:
-    glibc = Version.parse((os.confstr("CS_GNU_LIBC_VERSION") or "").removeprefix("glibc ")).series
+    glibc = host_glibc()
     return Runtime(f"this host's glibc {glibc}", glibc, loader=None, library_dirs=())
 
 

@@ -42,6 +42,11 @@ def sysroot_flags(sysroot: Path | None) -> tuple[str, ...]:
     return (f"--sysroot={sysroot}", *(f"-B{folder}/" for folder in folders))
 
 
+def host_gccs() -> dict[Path, Version]:
+    env = {**os.environ, "PATH": gcc_search.search_path(os.environ)}
+    return gcc_search.list_gccs(_shell(Definition("site"), None, env))
+
+
 def find_site_compilers(definition: Definition, cuda: CudaRule | None) -> SiteCompilers:
     return _find(definition, cuda, frozenset(os.environ.items()))
 

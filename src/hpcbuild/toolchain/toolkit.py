@@ -1,14 +1,21 @@
 """What a CUDA toolkit on disk has, and what it lacks."""
 
 import functools
-import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from hpcbuild.errors import Refused, ToolFailed
 from hpcbuild.process import run
-from hpcbuild.toolchain.layout import INCLUDE_FOLDERS, LIBRARY_FOLDERS, folders, holder, unique
+from hpcbuild.toolchain.layout import (
+    INCLUDE_FOLDERS,
+    LIBRARY_FOLDERS,
+    folders,
+    holder,
+    is_file,
+    is_folder,
+    unique,
+)
 from hpcbuild.versions import Version
 
 # What ONNX Runtime's CUDA provider needs: a header, and the libraries that it links.
@@ -82,14 +89,14 @@ def _home(folder: Path) -> Path | None:
     """The folder with the real bin/nvcc, for one that people or modules call CUDA's home."""
     if folder.parts[-2:] == ("lib", "cuda") or folder.parts[-2:] == ("lib", "nvidia-cuda-toolkit"):
         # Debian's are skeletons; the toolkit is spread over /usr.
-        if os.path.isdir(folder.parent / "nvidia-cuda-toolkit"):
+        if is_folder(folder.parent / "nvidia-cuda-toolkit"):
             folder = folder.parent.parent
-    elif folder.name == "compilers" and os.path.isdir(folder.parent / "cuda"):
+    elif folder.name == "compilers" and is_folder(folder.parent / "cuda"):
         folder = folder.parent / "cuda"  # the HPC SDK's nvcc here only dispatches
     nvcc = folder / "bin" / "nvcc"
-    if not os.path.isfile(nvcc):
+    if not is_file(nvcc):
         return None
-    if os.path.isdir(folder / "lib" / "nvidia-cuda-toolkit"):
+    if is_folder(folder / "lib" / "nvidia-cuda-toolkit"):
         return folder
     # Through links to the folder of this very release: /usr/local/cuda moves on with upgrades.
     real = nvcc.resolve()
