@@ -1,0 +1,179 @@
+"""ONNX Runtime's C library, with its CUDA provider if asked.
+
+hpcbuild unpacks each source of conandata.yml into src/<name> before Conan runs.
+"""
+
+import sys
+from pathlib import Path
+
+from conan import ConanFile
+from conan.tools.cmake import CMake, CMakeToolchain
+from conan.tools.files import copy, save
+
+# FetchContent's name for each source that ONNX Runtime would download.
+FETCHED_AS = {
+    "abseil": "ABSEIL_CPP",
+    "cpuinfo": "PYTORCH_CPUINFO",
+    "cudnn_frontend": "CUDNN_FRONTEND",
+    "cutlass": "CUTLASS",
+    "date": "DATE",
+    "flatbuffers": "FLATBUFFERS",
+    "gsl": "GSL",
+    "json": "NLOHMANN_JSON",
+    "onnx": "ONNX",
+    "protobuf": "PROTOBUF",
+    "re2": "RE2",
+    "safeint": "SAFEINT",
+}
+# Only their headers are used, and not every origin has their CMake files.
+HEADER_ONLY = {
+    "EIGEN": ("Eigen3::Eigen", "eigen"),
+    "MP11": ("Boost::mp11", "mp11/include"),
+    "UTF8_RANGE": None,
+}
+# FetchContent applies ONNX Runtime's patches to a download, but not to a local source.
+PATCHED_BY_UPSTREAM = ("flatbuffers", "gsl", "onnx", "protobuf")
+LICENCE_FILES = ("LICENSE*", "COPYING*", "NOTICE*", "ThirdPartyNotices*")
+SWITCH = (True, False)
+
+
+class OnnxRuntime(ConanFile):
+    name = "onnxruntime"
+    package_type = "shared-library"
+    settings = "os", "arch", "compiler", "build_type"
+    options = {
+        "cuda": ["ANY"],
+        "cuda_architectures": ["ANY"],
+        "unity": SWITCH,
+        "float8": SWITCH,
+        "moe": SWITCH,
+        "efficient_attention": SWITCH,
+        "flash_attention": SWITCH,
+    }
+    default_options = {
+        "cuda": "none",
+        "cuda_architectures": "none",
+        "unity": True,
+        "float8": True,
+        "moe": True,
+        "efficient_attention": True,
+        "flash_attention": True,
+    }
+
+    @property
+    def _has_cuda(self) -> bool:
+        return self.options.cuda != "none"
+
+    def layout(self) -> None:
+        self.folders.source = "src"
+        self.folders.build = "build"
+        self.folders.generators = "build/conan"
+
+    def source(self) -> None:
+        sources = Path(self.source_folder)
+        folders = {"onnxruntime": Path(self.recipe_folder, "patches", self.version)}
+        for name in PATCHED_BY_UPSTREAM:
+            folders[name] = sources / "onnxruntime/cmake/patches" / name
+        # Conan's own patch() cannot follow a hunk that has moved, and upstream's have.
+        for name, folder in folders.items():
+            for file in sorted(folder.glob("*.patch")):
+                self.run(f'patch --batch --ignore-whitespace -p1 -i "{file}"', cwd=sources / name)
+
+    def generate(self) -> None:
+        toolchain = CMakeToolchain(self)
+        toolchain.cache_variables.update(self._local_sources() | self._choices())
+        if self._has_cuda:
+            toolchain.cache_variables.update(self._cuda_choices())
+        toolchain.generate()
+
+    def build(self) -> None:
+        cmake = CMake(self)
+        cmake.configure(
+            build_script_folder="onnxruntime/cmake", cli_args=["--compile-no-warning-as-error"]
+        )
+        providers = ["onnxruntime_providers_shared"]
+        if self._has_cuda:
+            providers.append("onnxruntime_providers_cuda")
+        cmake.build(target=["onnxruntime", *providers])
+
+    def package(self) -> None:
+        package = Path(self.package_folder)
+        for library in (f"libonnxruntime.so.{self.version}", "libonnxruntime_providers_*.so"):
+            copy(self, library, self.build_folder, package / "lib")
+        headers = Path(self.source_folder, "onnxruntime/include/onnxruntime")
+        copy(self, "onnxruntime_*.h", headers / "core/session", package / "include")
+        copy(self, "cpu_provider_factory.h", headers / "core/providers/cpu", package / "include")
+        copy(self, "provider_options.h", headers / "core/framework", package / "include")
+        if self._has_cuda:  # for custom operators, which include these by their full paths
+            for name in (
+                "resource",
+                "custom_op_context",
+                "cuda/cuda_context",
+                "cuda/cuda_resource",
+            ):
+                copy(self, f"core/providers/{name}.h", headers, package / "include")
+        for source in Path(self.source_folder).iterdir():
+            for pattern in LICENCE_FILES:
+                for file in filter(Path.is_file, source.glob(pattern)):
+                    copy(self, file.name, source, package / "licenses" / source.name)
+
+    def package_info(self) -> None:
+        self.cpp_info.libs = ["onnxruntime"]
+
+    def _local_sources(self) -> dict[str, str | bool]:
+        sources = Path(self.source_folder)
+        folders = {fetched: sources / name for name, fetched in FETCHED_AS.items()}
+        for fetched, library in HEADER_ONLY.items():
+            folders[fetched] = Path(self.generators_folder, fetched.lower())
+            text = ""
+            if library:
+                target, include = library
+                text = (
+                    f"add_library({target} INTERFACE IMPORTED GLOBAL)\n"
+                    f'target_include_directories({target} INTERFACE "{sources / include}")\n'
+                )
+            save(self, folders[fetched] / "CMakeLists.txt", text)
+        return {
+            "FETCHCONTENT_FULLY_DISCONNECTED": True,
+            "FETCHCONTENT_TRY_FIND_PACKAGE_MODE": "NEVER",
+            "safeint_SOURCE_DIR": str(sources / "safeint"),  # else a system copy wins
+            **{f"FETCHCONTENT_SOURCE_DIR_{name}": str(path) for name, path in folders.items()},
+        }
+
+    def _choices(self) -> dict[str, str | bool]:
+        recipe = Path(self.recipe_folder)
+        batches = recipe / "batches" / f"{self.version}.txt"
+        return {
+            "onnxruntime_BUILD_SHARED_LIB": True,
+            "onnxruntime_BUILD_UNIT_TESTS": False,
+            "onnxruntime_DISABLE_RTTI": False,  # as upstream's build script sets it
+            "onnxruntime_DISABLE_FLOAT8_TYPES": not self.options.float8,
+            "onnxruntime_USE_CUDA": self._has_cuda,
+            "BUILD_SHARED_LIBS": False,
+            "FLATBUFFERS_BUILD_FLATC": False,  # its output is already in the source
+            "protobuf_WITH_ZLIB": False,
+            "ONNX_CUSTOM_PROTOC_EXECUTABLE": self.conf.get("user.hpcbuild:tools")["protoc"],
+            "Python_EXECUTABLE": sys.executable,
+            "Python3_EXECUTABLE": sys.executable,
+            "PYTHON_EXECUTABLE": sys.executable,
+            # Else the build info names whatever repository encloses the build folder.
+            "CMAKE_DISABLE_FIND_PACKAGE_Git": True,
+            "CMAKE_EXPORT_COMPILE_COMMANDS": True,
+            "CMAKE_PROJECT_onnxruntime_INCLUDE": str(recipe / "cmake" / "adjust_targets.cmake"),
+            "HPCBUILD_BATCHES": str(batches) if self.options.unity else "",
+            "HPCBUILD_SOURCES": self.source_folder,
+        }
+
+    def _cuda_choices(self) -> dict[str, str | bool]:
+        cudnn = self.conf.get("user.hpcbuild:cudnn")
+        return {
+            "CMAKE_CUDA_ARCHITECTURES": str(self.options.cuda_architectures),
+            "CUDNN_INCLUDE_DIR": cudnn["include_dir"],
+            "CUDNN_FRONTEND_BUILD_TESTS": False,
+            "cudnn_LIBRARY": cudnn["library"],
+            "onnxruntime_CUDNN_HOME": str(Path(cudnn["library"]).parents[1]),
+            "onnxruntime_USE_MEMORY_EFFICIENT_ATTENTION": bool(self.options.efficient_attention),
+            "onnxruntime_USE_FLASH_ATTENTION": bool(self.options.flash_attention),
+            "onnxruntime_USE_LEAN_ATTENTION": bool(self.options.flash_attention),
+            "HPCBUILD_MOE": bool(self.options.moe),
+        }
