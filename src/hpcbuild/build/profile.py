@@ -1,0 +1,79 @@
+"""The Conan profile and the environment of one compile."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+
+import jinja2
+
+from hpcbuild.paths import TOOLCHAINS, home
+from hpcbuild.toolchain.model import Cuda, Toolchain
+
+COMPILER_CACHE_LIMIT = "20G"
+
+
+def write_profile(
+    folder: Path,
+    toolchain: Toolchain,
+    cuda: Cuda | None,
+    options: Mapping[str, Mapping[str, object]],
+    jobs: int,
+) -> Path:
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(TOOLCHAINS),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+    )
+    templates.filters["literal"] = lambda value: json.dumps(value, default=str, ensure_ascii=False)
+    compilers = {"c": toolchain.cc, "cpp": toolchain.cxx, "asm": toolchain.cc}
+    cudnn = {}
+    if cuda:
+        compilers["cuda"] = cuda.nvcc
+        library = cuda.cudnn_library_dir / f"libcudnn.so.{cuda.cudnn_version[0]}"
+        cudnn = {"include_dir": cuda.cudnn_include_dir, "library": library}
+
+    cmake_settings = folder / "settings.cmake"
+    cmake_settings.write_text(
+        templates.get_template("settings.cmake.jinja").render(
+            toolchain=toolchain, cuda=cuda, nvcc_flags=nvcc_flags(toolchain)
+        )
+    )
+    text = templates.get_template("profile.jinja").render(
+        toolchain=toolchain,
+        tools={**toolchain.tools, **toolchain.binutils},
+        compilers=compilers,
+        cudnn=cudnn,
+        cmake_settings=cmake_settings,
+        options=options,
+        jobs=jobs,
+    )
+    profile = folder / "profile"
+    profile.write_text(f"{{% raw %}}{text}{{% endraw %}}\n")  # Conan renders profiles again
+    return profile
+
+
+def nvcc_flags(toolchain: Toolchain) -> list[str]:
+    # nvcc splits the value at commas.
+    return ["-Xcompiler=" + flag.replace(",", r"\\,") for flag in toolchain.compile_flags]
+
+
+def compile_environment(work: Path, toolchain: Toolchain) -> dict[str, str]:
+    return {
+        **toolchain.env,
+        "TMPDIR": str(work / "tmp"),  # a node's /tmp is often too small for nvcc
+        "CONAN_HOME": str(work / "conan"),
+        "CONAN_NON_INTERACTIVE": "1",
+        "NINJA_STATUS": "[%f/%t] ",
+        "CCACHE_DIR": str(home() / "ccache"),
+        "CCACHE_CONFIGPATH": "/dev/null",
+        "CCACHE_TEMPDIR": str(work / "tmp"),
+        "CCACHE_MAXSIZE": COMPILER_CACHE_LIMIT,
+        "CCACHE_BASEDIR": str(work),
+        "CCACHE_NOHASHDIR": "1",
+        # A driver's size and date say nothing of the programs behind it.
+        "CCACHE_COMPILERCHECK": "%compiler% --version",
+        # The sources are unpacked a moment before the compile, and nothing edits them in it.
+        "CCACHE_SLOPPINESS": "include_file_ctime,include_file_mtime",
+        # These vary with CUDA, and change no object.
+        "CCACHE_IGNOREOPTIONS": "-Wno-*",
+    }

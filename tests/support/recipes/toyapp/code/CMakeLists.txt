@@ -1,0 +1,6 @@
+cmake_minimum_required(VERSION 3.20)
+project(toyapp C)
+find_package(toy REQUIRED)
+add_executable(toyapp toyapp.c)
+target_link_libraries(toyapp toy::toy)
+install(TARGETS toyapp)
