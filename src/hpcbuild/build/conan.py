@@ -2,7 +2,6 @@
 
 import re
 import shutil
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -54,7 +53,7 @@ class Conan:
     ) -> None:
         """Build the prepared recipe, and save the package as `archive`."""
         version = f"--version={reference.split('/')[1]}"
-        build = [self.recipe_dir, version, f"--profile:all={profile}", "--no-remote"]
+        build = [str(self.recipe_dir), version, f"--profile:all={profile}", "--no-remote"]
         for dependency in dependencies:
             self._run(["cache", "restore", dependency])
         self._run(["source", self.recipe_dir, version])
@@ -63,10 +62,8 @@ class Conan:
         self._run(["cache", "save", f"{reference}:*", "--no-source", f"--file={archive}"])
 
     def _run(self, words: list[str | Path]) -> None:
-        python = (Path(sys.prefix), Path(sys.base_prefix))
-        command = self.toolchain.command(
-            *(sys.executable, "-I", "-m", "conans.conan", *words),
-            binds=(self.work, *python, *self.binds),
+        command = self.toolchain.python_command(
+            "conans.conan", *words, binds=(self.work, *self.binds)
         )
         env = compile_environment(self.work, self.toolchain)
         progress = Progress()

@@ -32,7 +32,7 @@ def deliver(
         _finish(root, delivery)
         note(f"Checking it for {delivery.target.name}")
         _verify(root, delivery)
-        stub = delivery.cuda and delivery.cuda.driver_stub
+        stub = delivery.cuda.driver_stub if delivery.cuda else None
         for line in loadtest.run_load_tests(root, delivery.runtime, driver_stub=stub):
             note(f"  {line}")
         return finish.seal(root, delivery.manifest)

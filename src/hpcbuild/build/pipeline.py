@@ -27,9 +27,9 @@ def install_plan(plan: Plan, settings: Settings) -> Outcome:
     fetches_cuda = bool(plan.cuda and plan.request.fetch_cuda and parts_to_fetch(plan.cuda))
     if fetches_cuda:  # too little room or a missing source is better met before those gigabytes
         _gather(plan, settings, new_cuda=True)
-    cuda = plan.cuda and toolchain.locate_cuda(
-        plan.cuda, fetch=plan.request.fetch_cuda, offline=settings.offline
-    )
+    cuda = None
+    if plan.cuda:
+        cuda = toolchain.locate_cuda(plan.cuda, fetch=fetches_cuda, offline=settings.offline)
     manifest = _manifest(plan, cuda)
     if installed := _current_install(settings.prefix, manifest):
         note(f"{settings.prefix} is up to date.")

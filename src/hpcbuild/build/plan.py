@@ -96,7 +96,7 @@ class Plan:
         local = self.request.local_sources
         return fingerprint(
             {
-                "recipe": [self.package, self.version, self.recipe.fingerprint],
+                "recipe": [self.package, self.version, self.recipe.fingerprint(self.version)],
                 "sources": {
                     pin.name: sources.local_checksum(local[pin.name])
                     if pin.name in local

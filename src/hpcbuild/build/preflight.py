@@ -99,10 +99,11 @@ def cuda_folders(cuda: Cuda | None) -> tuple[Path, ...]:
 def _nvcc_command(plan: Plan, toolchain: Toolchain, cuda: Cuda, output: Path) -> list[str | Path]:
     assert plan.cuda
     return [
-        *(cuda.nvcc, f"-ccbin={toolchain.cuda_host_cxx}", *nvcc_flags(toolchain)),
+        cuda.nvcc,
+        *(f"-ccbin={toolchain.cuda_host_cxx}", *nvcc_flags(toolchain)),
         *(f"-gencode=arch=compute_{each},code=sm_{each}" for each in plan.cuda.architectures),
         *(f"-I{folder}" for folder in (cuda.cudnn_include_dir, *cuda.include_dirs)),
-        *("-std=c++17", "-Xcompiler=-fPIC", "-c", PROBES / "probe.cu", "-o", output),
+        *("-std=c++17", "-Xcompiler=-fPIC", "-c", str(PROBES / "probe.cu"), f"-o={output}"),
     ]
 
 

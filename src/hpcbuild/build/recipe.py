@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,6 +17,7 @@ from hpcbuild.toolchain import CudaChoice, ToolchainChoice
 from hpcbuild.versions import Version
 
 FORMAT_VERSION = 1
+VERSION_IN_A_PATH = re.compile(r"(?<=/)(\d+(?:\.\d+)+)(?:/|\.\w+$)")
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,6 @@ class Feature:
 class Recipe:
     name: str
     folder: Path
-    fingerprint: str
     description: str
     homepage: str
     license: str
@@ -56,6 +57,9 @@ class Recipe:
     limits: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     disk_gb: Mapping[str, float] = field(default_factory=lambda: {"cpu": 0.1, "cuda": 0.1})
     job_memory_gb: float = 0.5
+
+    def fingerprint(self, version: str) -> str:
+        return _content(self.folder, version)
 
     def limit(self, version: str, name: str, default: str = "0") -> Version:
         return Version.parse(self.limits.get(version, {}).get(name, default))
@@ -103,14 +107,21 @@ def _load(folder: Path, name: str) -> Recipe:
         fields: dict[str, Any] = {
             key: tuple(value) if isinstance(value, list) else value for key, value in data.items()
         }
-        return Recipe(name=name, folder=folder, fingerprint=_content(folder), **fields)
+        return Recipe(name=name, folder=folder, **fields)
     except (yaml.YAMLError, TypeError, ValueError) as error:
         raise Refused(f"{file} is not valid: {error}", "See docs/recipes.md.") from error
 
 
-def _content(folder: Path) -> str:
-    """The pins are left out: a plan counts the ones that it uses, and not those of other versions."""
-    files = [path for path in folder.rglob("*") if path.is_file() and path.suffix != ".pyc"]
+@functools.cache
+def _content(folder: Path, version: str) -> str:
+    """Less the pins, which a plan counts one by one, and files named for another version."""
+    names = [path.relative_to(folder) for path in folder.rglob("*") if path.is_file()]
     return fingerprint(
-        {str(p.relative_to(folder)): sha256_of(p) for p in files if p.name != "conandata.yml"}
+        {
+            str(name): sha256_of(folder / name)
+            for name in names
+            if name.suffix != ".pyc"
+            and name.name != "conandata.yml"
+            and set(VERSION_IN_A_PATH.findall(f"/{name}")) <= {version}
+        }
     )
