@@ -15,6 +15,7 @@ from hpcbuild.toolchain.cudnn import Cudnn, require_cudnn
 from hpcbuild.toolchain.model import Cuda
 from hpcbuild.toolchain.pins import group
 from hpcbuild.toolchain.toolkit import Toolkit, require_toolkit
+from hpcbuild.toolchain.views import isolated_cudnn, isolated_toolkit
 
 Found = tuple[str, Toolkit | Cudnn]
 
@@ -28,7 +29,8 @@ def locate_cuda(choice: CudaChoice, *, fetch: bool, offline: bool) -> Cuda:
             cudnn = "fetched", require_cudnn(part.provision(offline=offline))
     assert toolkit and cudnn
     note(f"Using CUDA {_describe(toolkit)} and cuDNN {_describe(cudnn)}.")
-    return _joined(toolkit[1], cudnn[1])
+    isolated = isolated_toolkit(toolkit[1])
+    return _joined(isolated, isolated_cudnn(cudnn[1], isolated))
 
 
 def fetch_cuda(choice: CudaChoice) -> None:

@@ -8,9 +8,10 @@ from pathlib import Path
 
 from hpcbuild.console import note
 from hpcbuild.files import fingerprint, published
-from hpcbuild.paths import TOOLCHAINS, home
+from hpcbuild.paths import home
 from hpcbuild.toolchain.pins import group, group_names
 from hpcbuild.toolchain.shipped import shipped
+from hpcbuild.toolchain.views import add_nvcc_profile
 from hpcbuild.versions import Version
 
 LICENCE_PATHS = r"info/licenses/.*|usr/share/doc/[^/]+/copyright|[^/]+\.dist-info/License.*"
@@ -60,9 +61,7 @@ class Fetchable:
                     group(self.name).unpack(package, Path(unpacked), self._is_wanted)
                     self._take_from(Path(unpacked), draft)
             if self.kind == "cuda":
-                shutil.copyfile(TOOLCHAINS / "nvcc.profile", draft / "bin" / "nvcc.profile")
-                # The profile names it for CUDA 13, and CMake refuses a folder that is not there.
-                (draft / "include" / "cccl").mkdir(exist_ok=True)
+                add_nvcc_profile(draft)
             else:
                 _add_link_name(draft / "lib")
         return self.folder

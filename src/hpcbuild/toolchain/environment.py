@@ -18,9 +18,9 @@ command=$1 action=unload; shift
 for word; do
     if [ "$word" = -- ]; then action=load; continue; fi
     code=$("$command" bash "$action" "$word") && eval "$code" >&2 || exit
-    [ "$action" = unload ] && continue
-    case ":$LOADEDMODULES:" in *:"${word%%@*}"[:/]*|*/"$word"[:/]*) ;;
-        *) [ "$code" != "${code#*LOADEDMODULES}" ] || { echo "$word did not load" >&2; exit 1; }
+    case "$action :$LOADEDMODULES: $code" in
+        unload*|*:"$word"[:/]*|*LOADEDMODULES*) ;;
+        *) echo "$word did not load" >&2; exit 1
     esac
 done
 exec /usr/bin/env -0

@@ -12,12 +12,15 @@ from hpcbuild.versions import Version
 TOOLSETS = "/opt/rh"
 LAUNCHERS = ("ccache", "sccache", "distcc")
 LIST_GCCS = """
-toolsets=$1
+toolsets=$1 seen=
 set -f; IFS=:; set -- $PATH; set +f
 for folder in "$@" "$toolsets"/*toolset-*/root/usr/bin; do
     case $folder in */ccache|*/ccache/*|[!/]*|'') continue; esac
     for compiler in "$folder"/g++ "$folder"/g++-[0-9] "$folder"/g++-[0-9][0-9]; do
         [ -x "$compiler" ] || continue
+        real=$(readlink -f "$compiler")
+        case $seen in *"|$real|"*) continue; esac
+        seen="$seen|$real|"
         version=$("$compiler" -dumpfullversion -dumpversion) && echo "$version $compiler"
     done
 done
@@ -28,9 +31,7 @@ LOCATE_BINUTILS = """
 compiler=$1; shift
 for tool; do
     name=$("$compiler" -print-prog-name="$tool")
-    case $name in */*) ;; *) [ -x "${compiler%/*}/$tool" ] && [ -z "${compiler##*toolset-*}" ] &&
-        name=${compiler%/*}/$tool; esac
-    command -v "$name" || echo "$tool"
+    command -v "$name" || command -v "${compiler%/*}/$tool" || echo "$tool"
 done
 """
 

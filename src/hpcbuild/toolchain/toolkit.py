@@ -29,6 +29,7 @@ PARTS = {
     "Thrust": ("thrust/version.h",),
 }
 NVCC_TIMEOUT = 60
+DEBIAN_FOLDER = "lib/nvidia-cuda-toolkit"  # the rest of Debian's toolkit is spread over /usr
 
 
 @dataclass(frozen=True)
@@ -81,26 +82,37 @@ def read_toolkit(folder: Path) -> Toolkit | None:
         include_dirs=unique(headers),
         library_dirs=unique(each for found in linked.values() for each in found),
         driver_stub=stub_folder and stub_folder / "libcuda.so",
-        lacks=(*lacks, *([] if stub_folder else ["the driver stub"])),
+        lacks=tuple(lacks),
     )
 
 
 def _home(folder: Path) -> Path | None:
-    """The folder with the real bin/nvcc, for one that people or modules call CUDA's home."""
-    if folder.parts[-2:] == ("lib", "cuda") or folder.parts[-2:] == ("lib", "nvidia-cuda-toolkit"):
-        # Debian's are skeletons; the toolkit is spread over /usr.
-        if is_folder(folder.parent / "nvidia-cuda-toolkit"):
-            folder = folder.parent.parent
-    elif folder.name == "compilers" and is_folder(folder.parent / "cuda"):
-        folder = folder.parent / "cuda"  # the HPC SDK's nvcc here only dispatches
-    nvcc = folder / "bin" / "nvcc"
-    if not is_file(nvcc):
+    """The folder of the real nvcc, for one that people or modules call CUDA's home.
+
+    It is free of links, because /usr/local/cuda moves on to another release with an upgrade.
+    """
+    if folder.parts[-2:] == ("lib", "cuda") and is_folder(folder.parents[1] / DEBIAN_FOLDER):
+        folder = folder.parents[1]  # Debian's /usr/lib/cuda is an empty shell
+    if not is_file(folder / "bin" / "nvcc"):
         return None
-    if is_folder(folder / "lib" / "nvidia-cuda-toolkit"):
-        return folder
-    # Through links to the folder of this very release: /usr/local/cuda moves on with upgrades.
-    real = nvcc.resolve()
-    return real.parent.parent if real.parts[-2:] == ("bin", "nvcc") else folder.resolve()
+    if is_folder(folder / DEBIAN_FOLDER):
+        return folder.resolve()
+    programs = (folder / "bin" / "nvcc").resolve().parent
+    if not is_file(programs / "nvcc.profile"):
+        programs = _behind_wrapper(folder / "bin" / "nvcc") or programs
+    home = programs.parent
+    return home.parents[1] if home.match(DEBIAN_FOLDER) else home
+
+
+def _behind_wrapper(wrapper: Path) -> Path | None:
+    """Where the nvcc is that a site's script, or the HPC SDK's compilers/bin/nvcc, passes on to."""
+    try:
+        # nvcc prints its settings, and then fails on the made-up input.
+        settings = run(["/bin/sh", "-c", '"$0" -v nothing 2>&1; :', wrapper], timeout=NVCC_TIMEOUT)
+    except ToolFailed:
+        return None
+    found = re.search(r"^#\$ _HERE_=(/.*)$", settings, re.M)
+    return Path(found[1]).resolve() if found else None
 
 
 def _nvcc_version(nvcc: Path) -> Version | None:
