@@ -31,7 +31,7 @@ class Header(NamedTuple):
 
 
 def read_header(window: Window) -> Header:
-    if window.read(0, min(4, window.size), "header") != MAGIC:
+    if window.size < len(MAGIC) or window.read(0, len(MAGIC), "header") != MAGIC:
         raise MalformedElf(window.path, "not an ELF file")
     width, order, revision, os_abi = window.unpack("4B", 4, "header")
     if width not in (1, 2) or order not in (1, 2) or revision != 1:

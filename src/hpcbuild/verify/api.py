@@ -11,6 +11,7 @@ from hpcbuild.verify.entry_points import loaders_first
 from hpcbuild.verify.inputs import open_inputs
 from hpcbuild.verify.inspection import Inspection
 from hpcbuild.verify.library import File
+from hpcbuild.verify.misses import report_misses
 from hpcbuild.verify.packages import PACKAGES
 from hpcbuild.verify.processes import INTERPRETER_SYMBOLS
 from hpcbuild.verify.report import Checked, Dependency, Report
@@ -47,6 +48,7 @@ def verify(
         for package in PACKAGES:
             package.check(inspection, cuda)
         load_cudnn_parts(inspection)
+        report_misses(inspection, survey)
         if cuda.wants_gpu:
             check_cuda(inspection, cuda)
         return _report(inspection, survey)

@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import stat
+import struct
 import tarfile
 import zipfile
 import zlib
@@ -23,6 +24,8 @@ from hpcbuild.verify.identify import HEAD_BYTES, has_notable_name
 
 MAX_BYTES = 16 << 30
 MAX_MEMBERS = 200_000
+MAX_DEPTH = 100
+_UNPACK_IT = "Unpack it yourself, and verify the folder."
 _CHUNK = 1 << 20
 
 _DECOMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {
@@ -35,8 +38,14 @@ _DECOMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {
     ),
 }
 # zipfile raises RuntimeError for an encrypted member or an unknown compression.
-_DAMAGE = (OSError, EOFError, ValueError, RuntimeError, OverflowError, zlib.error, lzma.LZMAError)
-_DAMAGE_BY_FORMAT = (tarfile.TarError, zipfile.BadZipFile, zstandard.ZstdError)
+_DAMAGE = (OSError, EOFError, ValueError, RuntimeError, OverflowError, LookupError, struct.error)
+_DAMAGE_BY_FORMAT = (
+    tarfile.TarError,
+    zipfile.BadZipFile,
+    zlib.error,
+    lzma.LZMAError,
+    zstandard.ZstdError,
+)
 
 
 class BadArchive(Exception):
@@ -66,7 +75,7 @@ def unpack(archive: Path, archive_format: str, root: Path) -> None:
 def _check_limits(members: int, size: int) -> None:
     if members > MAX_MEMBERS or size > MAX_BYTES:
         limit = f"{MAX_BYTES >> 30} GiB unpacked" if size > MAX_BYTES else f"{MAX_MEMBERS} members"
-        raise BadArchive(f"over the limit of {limit}", "Unpack it yourself, and verify the folder.")
+        raise BadArchive(f"over the limit of {limit}", _UNPACK_IT)
 
 
 class _Tree:
@@ -80,6 +89,8 @@ class _Tree:
         parts = PurePosixPath(name.lstrip("/")).parts
         if ".." in parts:
             raise BadArchive(f"unsafe: its member {name} leaves the archive", "Do not unpack it.")
+        if len(parts) > MAX_DEPTH:
+            raise BadArchive(f"over the limit of {MAX_DEPTH} nested folders", _UNPACK_IT)
         path = self._root.joinpath(*parts)
         path.parent.mkdir(parents=True, exist_ok=True)
         return path

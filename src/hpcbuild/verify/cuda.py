@@ -1,5 +1,6 @@
 """Whether a package suits the CUDA and the GPUs that the user expects."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -29,15 +30,18 @@ def asked_libraries(file: File) -> set[str]:
     return {*file.needed, *file.unlinked_libraries}
 
 
+def has_kernels(file: File) -> bool:
+    return any(section.name == ".nv_fatbin" for section in file.elf.sections)
+
+
 def uses_cuda(file: File) -> bool:
-    has_kernels = any(section.name == ".nv_fatbin" for section in file.elf.sections)
-    return has_kernels or any(map(nvidia.product_of, (file.name, *asked_libraries(file))))
+    return has_kernels(file) or any(map(nvidia.product_of, (file.name, *asked_libraries(file))))
 
 
 def load_cudnn_parts(inspection: Inspection) -> None:
     """libcudnn opens the rest of cuDNN later, with dlopen, so those files must load too."""
     for file in list(inspection.first_load):
-        if file.name.startswith("libcudnn.so."):
+        if re.fullmatch(r"libcudnn\.so\.[0-9]+", file.name):
             for path in sorted(file.origin.glob(file.name.replace(".so.", "_*.so.", 1))):
                 part = inspection.catalog.open(file.origin, path.name)
                 if isinstance(part, File) and part not in inspection.first_load:
@@ -50,13 +54,16 @@ def check_cuda(inspection: Inspection, expected: CudaExpectation) -> None:
     for file in inspection.first_load:
         source = inspection.input_of(file)
         packages[None if source.kind == "file" else source].append(file)
+    known_cpu_only = {each.input for each in inspection.findings if each.code == "cpu-only"}
     for files in packages.values():
         users = list(filter(uses_cuda, files))
         own = [file for file in users if not nvidia.product_of(file.name)] or users
         if not own:
             message = "has nothing that uses CUDA"
             finding = Finding("error", "cpu-only", message, "Use a GPU build.")
-            inspection.add_at(inspection.input_of(files[0]), "", finding)
+            source = inspection.input_of(files[0])
+            if source.label not in known_cpu_only:
+                inspection.add_at(source, "", finding)
             continue
         for file in own:
             inspection.add(file, _check_major(file, expected.version) if expected.version else ())

@@ -30,6 +30,11 @@ class Unloadable(NamedTuple):
     is_elf: bool = False
     is_passed_over: bool = False  # the loader searches on, where it would otherwise stop
 
+    @property
+    def is_other_system(self) -> bool:
+        """For the target's machine, but for musl, Android or the like."""
+        return self.kind == "foreign" and self.is_elf and not self.is_passed_over
+
 
 def has_library_name(name: str) -> bool:
     return _LIBRARY_NAME.search(name) is not None

@@ -1,7 +1,7 @@
 """One run of `verify`: it loads files on paper and collects what the checks find."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from hpcbuild.elf import Import
 from hpcbuild.verify import nvidia
 from hpcbuild.verify.catalog import Catalog
 from hpcbuild.verify.checks.layout import check_interpreter, check_layout, check_static_tls
-from hpcbuild.verify.checks.needs import check_preloading, check_versions, describe_miss
+from hpcbuild.verify.checks.needs import check_preloading, check_versions
 from hpcbuild.verify.checks.run_paths import check_run_paths
 from hpcbuild.verify.checks.symbols import Binder, open_imports
 from hpcbuild.verify.floors import floors_of
@@ -41,8 +41,7 @@ class Inspection:
         self.strict = strict
         self._provided_symbols = provided_symbols
         self.first_load: dict[File, Load] = {}  # of every file that was judged
-        self._sources: dict[Load, Input] = {}
-        self.namesakes: dict[tuple[Input, str], File] = {}
+        self.loads: dict[Load, Input] = {}
         self.findings: dict[Finding, tuple[str, ...]] = {}  # each with the first chain to it
         self.floors: dict[str, Version] = {}
         self.assumed: set[str] = set()
@@ -52,11 +51,9 @@ class Inspection:
         """Judge `root` and all that it brings into a process."""
         process = process_for(root.elf, source.is_wheel)
         load = Load(root, self.search, process.resident, opened_by)
-        self._sources[load] = source
+        self.loads[load] = source
         for file in load.files:
             self.first_load.setdefault(file, load)
-        for file, name, miss in load.misses:
-            self.add(file, [self._describe(file, name, miss, source)], load)
 
         is_dlopened = root.elf.kind != "program"
         pending = {file: self._check_file(file, load, is_dlopened) for file in load.files}
@@ -75,7 +72,8 @@ class Inspection:
         """Search as `dlopen(name)` in `caller` would, and judge what is found."""
         load = self.first_load[caller]
         callers = [file for file in load.loaders(caller) if isinstance(file, File)]
-        found = self.search.find(name, callers)
+        relied_on = [file for file in callers if not self.strict or file.elf.kind == "library"]
+        found = self.search.find(name, relied_on)
         if not isinstance(found, File):
             return found if isinstance(found, Miss) else Miss()
         if found not in self.first_load:
@@ -96,13 +94,20 @@ class Inspection:
             if placed not in self.findings:
                 self.findings[placed] = tuple(map(self.name_of, load.chain(file)))
 
+    def escalate(self, file: File, is_fatal: Callable[[Finding], bool]) -> None:
+        """Make errors of those of a file's warnings that a package's rules know to be fatal."""
+        place = (self.input_of(file).label, self.name_of(file))
+        for finding in [each for each in self.findings if (each.input, each.file) == place]:
+            if is_fatal(finding):
+                self.findings[replace(finding, severity="error")] = self.findings.pop(finding)
+
     def add_at(self, source: Input, file: str, finding: Finding) -> None:
         """A finding about a whole input, or about a file that cannot be loaded."""
         self.findings[replace(finding, input=source.label, file=file)] = ()
 
     def input_of(self, file: File) -> Input:
         """The input that holds the file, or else the one that led to it."""
-        return self.catalog.owner(file.elf.path) or self._sources[self.first_load[file]]
+        return self.catalog.owner(file.elf.path) or self.loads[self.first_load[file]]
 
     def name_of(self, library: Library) -> str:
         return self.catalog.name_of(library.elf.path) if isinstance(library, File) else library.name
@@ -131,13 +136,6 @@ class Inspection:
                 self.floors[family] = max(number, self.floors.get(family, number))
             self.assumed.update(n for n, p in providers.items() if p and p.provenance == "assumed")
         return self._open_imports[key]
-
-    def _describe(self, file: File, name: str, miss: Miss, source: Input) -> Finding:
-        if miss.path and miss.obstacle:
-            message = f"needs {name}, but {self.catalog.name_of(miss.path)} is {miss.obstacle.what}"
-            return Finding("error", "library-unloadable", message, miss.obstacle.fix, library=name)
-        namesake = self.namesakes.get((source, name))
-        return describe_miss(file, name, namesake and self.name_of(namesake), self.target)
 
     def _has_interpreter(self, program: File) -> bool:
         path = Path(program.elf.interpreter or "")

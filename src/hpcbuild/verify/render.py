@@ -1,6 +1,7 @@
 """A report as text for people: the verdict first."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import PurePath
 
 from hpcbuild.console import printable
@@ -14,8 +15,10 @@ _SOURCES = {"system": "system", "assumed": "the host must provide it", "missing"
 def render_text(report: Report, *, tree: bool = False) -> str:
     lines = [_verdict(report)]
     inputs = {entry.input for entry in report.findings} | {entry.input for entry in report.checked}
-    for finding in report.findings:
+    for finding, *alike in _grouped(report.findings):
         lines += ["", *_finding(finding, len(inputs) > 1)]
+        if alike:
+            lines.append(f"  also:    {_count(len(alike), 'other file')} (see --json)")
     lines += ["", *_summary(report)]
     lines += [
         f"Skipped {_place(entry.input, entry.file, len(inputs) > 1)}: {entry.reason}"
@@ -25,6 +28,15 @@ def render_text(report: Report, *, tree: bool = False) -> str:
         lines += ["", *_tree(report.checked)]
     # A name from a binary may hold a line break, which must not start a line of the report.
     return "\n".join(printable(line.replace("\n", r"\n")) for line in lines)
+
+
+def _grouped(findings: Sequence[Finding]) -> Iterable[list[Finding]]:
+    """A build's habits give the same warning for many files. Each error stands alone."""
+    groups = defaultdict(list)
+    for index, finding in enumerate(findings):
+        key = index if finding.severity == "error" else (finding.message, finding.symbols)
+        groups[key].append(finding)
+    return groups.values()
 
 
 def _verdict(report: Report) -> str:

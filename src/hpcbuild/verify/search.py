@@ -47,6 +47,7 @@ class Search:
         # Once some of a product is at hand, the rest of it is no longer taken on trust.
         self.products_at_hand = {found for path in cuda_dirs for found in nvidia.products_in(path)}
         self.folder = cache(self._folder)
+        self._run_path = cache(self._expand)
         self._assumed = cache(assumed_library)
 
     def find(self, name: str, loaders: Iterable[Library]) -> Library | Miss:
@@ -80,15 +81,16 @@ class Search:
         if asker and not asker.elf.runpath:
             for loader in chain([asker], above):
                 if not loader.elf.runpath:
-                    yield from self._expand(loader.elf.rpath, loader)
+                    yield from self._run_path(loader)
         yield from self._library_path
-        if asker:
-            yield from self._expand(asker.elf.runpath, asker)
+        if asker and asker.elf.runpath:
+            yield from self._run_path(asker)
         if nvidia.product_of(name):
             yield from self._cuda_dirs
 
-    def _expand(self, entries: tuple[str, ...], file: File) -> Iterator[Path]:
-        return filter(None, (self.folder(entry, file.origin) for entry in entries))
+    def _expand(self, file: File) -> tuple[Path, ...]:
+        entries = file.elf.runpath or file.elf.rpath
+        return tuple(dict.fromkeys(filter(None, (self.folder(e, file.origin) for e in entries))))
 
     def _folder(self, entry: str, origin: Path) -> Path | None:
         """The folder here that a run path entry will stand for on the target, if any."""

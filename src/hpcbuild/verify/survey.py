@@ -9,6 +9,7 @@ from hpcbuild.verify.inputs import Input
 from hpcbuild.verify.inspection import Inspection
 from hpcbuild.verify.library import File
 from hpcbuild.verify.report import Finding, Skipped
+from hpcbuild.verify.tables import table_names
 
 _NAMED_REASONS = 3
 
@@ -18,6 +19,7 @@ class Survey:
         self._inspection = inspection
         self.sources: dict[File, Input] = {}
         self.names: dict[File, set[str]] = defaultdict(set)  # that each file can be needed by
+        self.namesakes: dict[tuple[Input, str], File] = {}  # by each name in each input
         self.skipped: list[Skipped] = []
         # A shell pattern such as lib/* also names linker scripts and the like.
         empty = [source for source in inputs if not self._sort(source)]
@@ -28,21 +30,24 @@ class Survey:
     def _sort(self, source: Input) -> bool:
         """Whether the input holds anything that is judged or reported as a fault."""
         catalog = self._inspection.catalog
-        has_content = False
+        files = []
+        has_fault = is_for_other_system = False
         for path, obstacle in source.obstacles.items():
-            has_content |= self._set_aside(source, path, obstacle, is_expected=True)
+            has_fault |= self._set_aside(source, path, obstacle, is_expected=True)
         for path in source.paths:
             found = catalog.open(path.parent, path.name)
             if isinstance(found, File):
-                has_content = True
+                files.append(found)
                 self._keep(source, path, found)
             elif found:
                 is_expected = found.is_elf or source.kind == "file" or _promises_library(path)
-                has_content |= self._set_aside(source, path, found, is_expected)
-        return has_content
+                has_fault |= self._set_aside(source, path, found, is_expected)
+                is_for_other_system |= found.is_other_system
+        # A musl package has files that need no C library, and so look like anyone's.
+        return has_fault or any(not is_for_other_system or _uses_glibc(file) for file in files)
 
     def _keep(self, source: Input, path: Path, file: File) -> None:
-        self._inspection.namesakes.setdefault((source, path.name), file)
+        self.namesakes.setdefault((source, path.name), file)
         real = file.elf.path
         # A link in another folder changes $ORIGIN. A package's file is judged where it is.
         if source.kind != "file" and real.is_relative_to(source.root):
@@ -71,6 +76,11 @@ class Survey:
             message += f"; what it holds is {' or '.join(reasons[:_NAMED_REASONS])}"
         fix = "Check the path and the download. For another machine, use --arch."
         self._inspection.add_at(source, "", Finding("error", "nothing-to-check", message, fix))
+
+
+def _uses_glibc(file: File) -> bool:
+    is_static = file.elf.kind == "program" and not file.elf.interpreter
+    return is_static or any(name in table_names(file.elf.machine) for name in file.needed)
 
 
 def _promises_library(path: Path) -> bool:

@@ -102,4 +102,8 @@ def check_static_tls(load: Load) -> Iterator[tuple[File, Finding]]:
         message = f"brings static TLS to {total} bytes; dlopen has room for {_STATIC_TLS_SURPLUS}"
         fix = "Build it without -ftls-model=initial-exec, or link or preload it into the program."
         largest = max(owners, key=lambda file: file.elf.tls_size)
-        yield largest, Finding("error", "static-tls", message, fix)
+        is_for_preloading = "malloc" in load.root.exports  # an allocator or a sanitizer
+        yield (
+            largest,
+            Finding("warning" if is_for_preloading else "error", "static-tls", message, fix),
+        )

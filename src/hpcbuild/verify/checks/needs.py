@@ -11,12 +11,17 @@ from hpcbuild.verify.report import Finding
 from hpcbuild.verify.tables import load_table, split_version
 from hpcbuild.verify.target import Target
 
-_BRING_IT = "Bundle it with a run path to it, or name its folder on the host with --library-path."
+_BRING_IT = (
+    "Bundle it, with a run path to it. If the host has it, say so with --library-path, --assume "
+    "or a host file."
+)
 
 
 def describe_miss(file: File, name: str, namesake: str | None, target: Target) -> Finding:
     """`namesake` is a file in the package that has that name, and is not searched."""
-    message = f"needs {name}, which is neither on its search path nor a library of {target.name}"
+    message = (
+        f"needs {name}, which is neither on its search path nor a system library of the target"
+    )
     fix = _BRING_IT
     if namesake:
         message = f"needs {name}, but no run path leads to {namesake}"
@@ -27,6 +32,11 @@ def describe_miss(file: File, name: str, namesake: str | None, target: Target) -
     elif target.libraries is None and load_table(target.arch, name):
         fix = rebuild_for(target)
     return Finding("error", "library-missing", message, fix, library=name)
+
+
+def describe_preloaded(name: str, namesake: str) -> Finding:
+    message = f"has no run path to {name}, so it loads only where {namesake} is already loaded"
+    return Finding("warning", "needs-preloading", message, "Give it a run path.", library=name)
 
 
 def check_versions(

@@ -3,7 +3,7 @@
 import mmap
 import re
 
-from hpcbuild.verify.cuda import CudaExpectation, asked_libraries, check_device_code
+from hpcbuild.verify.cuda import CudaExpectation, asked_libraries, check_device_code, has_kernels
 from hpcbuild.verify.inspection import Inspection
 from hpcbuild.verify.library import File
 from hpcbuild.verify.nvidia import cuda_major
@@ -54,7 +54,7 @@ def _is_gpu_core(core: File) -> bool:
 
 def _has_cuda_built_in(core: File) -> bool:
     """As releases before 1.8 have."""
-    return _release(core) < (1, 8) and any(map(cuda_major, asked_libraries(core)))
+    return has_kernels(core) and any(map(cuda_major, asked_libraries(core)))
 
 
 def _release(core: File) -> tuple[int, ...]:
@@ -74,6 +74,8 @@ def _open_provider(inspection: Inspection, core: File, name: str) -> File | None
     if entry not in found.exports:
         message = f"does not export {entry}, which ONNX Runtime calls"
         inspection.add(found, [Finding("warning", "provider-entry", message, "Build it again.")])
+    # No process gives a provider ONNX Runtime's own C++ symbols: the build has lost that code.
+    inspection.escalate(found, lambda each: any("onnxruntime" in name for name in each.symbols))
     return found
 
 

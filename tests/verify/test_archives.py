@@ -1,0 +1,168 @@
+import gzip
+import io
+import random
+import stat
+import tarfile
+import tempfile
+import zipfile
+
+import pytest
+import zstandard
+from support import elf_workshop as make
+from support.elf_workshop import ENTRY, LEAF, check, codes
+
+from hpcbuild.verify import archives, render_text
+
+FORMATS = ["tar", "gz", "xz", "bz2", "zst", "zip"]
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("files")
+    return {
+        "entry": make.with_leaf(folder, make.runpath("$ORIGIN:$ORIGIN/../..")).read_bytes(),
+        "lost": make.with_leaf(folder).read_bytes(),
+        "leaf": (folder / LEAF).read_bytes(),
+        "new": make.new(folder / "libnew.so", make.EXPF_CODE, "-lm").read_bytes(),
+    }
+
+
+@pytest.fixture(autouse=True)
+def scratch(tmp_path, monkeypatch):
+    folder = tmp_path / "scratch"
+    folder.mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(folder))
+    yield folder
+    assert not list(folder.iterdir())
+
+
+def pack(path, kind, members):
+    """Each member is its bytes, or the text of a link."""
+    if kind == "zip":
+        with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+            for name, content in members.items():
+                info = zipfile.ZipInfo(name)
+                info.compress_type = zipfile.ZIP_DEFLATED
+                info.external_attr = (stat.S_IFLNK if isinstance(content, str) else 0o644) << 16
+                archive.writestr(info, content)
+        return path
+    with tarfile.open(path, "w" if kind in ("tar", "zst") else f"w:{kind}") as archive:
+        for name, content in members.items():
+            info = tarfile.TarInfo(name)
+            if isinstance(content, str):
+                info.type, info.linkname = tarfile.SYMTYPE, content
+                archive.addfile(info)
+            else:
+                info.size = len(content)
+                archive.addfile(info, io.BytesIO(content))
+    if kind == "zst":
+        path.write_bytes(zstandard.compress(path.read_bytes()))
+    return path
+
+
+def good(files):
+    return {f"p/{ENTRY}": files["entry"], f"p/{LEAF}": "real", "p/real": files["leaf"], "a": b"a"}
+
+
+@pytest.mark.parametrize("kind", FORMATS)
+def test_formats_are_told_by_content(tmp_path, files, kind):
+    assert check(pack(tmp_path / "good.bin", kind, good(files))).findings == ()
+    bad = pack(tmp_path / "bad.bin", kind, good(files) | {"./p/libnew.so": files["new"]})
+    (error,) = check(bad).errors
+    assert (error.input, error.file, error.symbols) == (str(bad), "p/libnew.so", ("expf",))
+
+
+@pytest.mark.parametrize("kind", FORMATS)
+def test_cut_archive_fails_wherever_it_is_cut(tmp_path, files, kind):
+    whole = pack(tmp_path / "whole", kind, good(files)).read_bytes()
+    end = len(whole.rstrip(b"\0")) if kind == "tar" else len(whole)
+    for size in (end // 3, end // 1024 * 512, end - 1):
+        (tmp_path / "cut").write_bytes(whole[:size])
+        assert codes(check(tmp_path / "cut")) == ["file-unloadable"], size
+
+
+@pytest.mark.parametrize("kind", FORMATS)
+def test_damaged_archive_gives_a_report(tmp_path, files, kind):
+    whole = pack(tmp_path / "whole", kind, good(files)).read_bytes()
+    chance = random.Random(1)
+    verdicts = set()
+    for _ in range(25):
+        damaged = bytearray(whole)
+        damaged[chance.choice([1, -1]) * chance.randrange(8, 160)] ^= 1 << chance.randrange(8)
+        (tmp_path / "damaged").write_bytes(damaged)
+        verdicts.add(render_text(check(tmp_path / "damaged"))[:4])
+    assert "FAIL" in verdicts
+
+
+@pytest.mark.parametrize("kind", ["gz", "zip"])
+def test_nothing_is_written_outside_the_scratch_folder(tmp_path, files, kind):
+    outside = tmp_path / "outside"
+    outside.mkdir()
+    leaf = files["leaf"]
+    for members in (
+        {"../../outside/liba.so": leaf},
+        {"door": str(outside), "door/liba.so": leaf},
+        {"door": str(outside), "door/liba.so": "anything"},
+    ):
+        assert not check(pack(tmp_path / "hostile", kind, members)).passed
+    assert check(pack(tmp_path / "absolute", kind, {f"{outside}/liba.so": leaf})).passed
+    assert not list(outside.iterdir())
+
+
+def test_files_of_this_machine_do_not_complete_an_archive(tmp_path, files):
+    (tmp_path / LEAF).write_bytes(
+        files["leaf"]
+    )  # where $ORIGIN/../.. leads from the scratch folder
+    alone = {ENTRY: files["entry"]}
+    assert codes(check(pack(tmp_path / "a.tgz", "gz", alone))) == ["library-missing"]
+    linked = check(pack(tmp_path / "b.tgz", "gz", alone | {LEAF: str(tmp_path / LEAF)}))
+    assert "outside the archive" in linked.errors[0].message
+
+
+def test_hard_link(tmp_path, files):
+    path = pack(tmp_path / "a.tar", "tar", {ENTRY: files["entry"], "first": files["leaf"]})
+    with tarfile.open(path, "a") as archive:
+        info = tarfile.TarInfo(LEAF)
+        info.type, info.linkname = tarfile.LNKTYPE, "first"
+        archive.addfile(info)
+    assert check(path).passed
+
+
+@pytest.mark.parametrize("member_type", [tarfile.REGTYPE, tarfile.XHDTYPE])
+def test_huge_size_is_refused_from_the_header(tmp_path, member_type):
+    info = tarfile.TarInfo("libhuge.so")
+    info.type, info.size = member_type, archives.MAX_BYTES + 1
+    (tmp_path / "a.tgz").write_bytes(gzip.compress(info.tobuf(tarfile.GNU_FORMAT)))
+    expected = "limit of 16 GiB" if member_type == tarfile.REGTYPE else "impossible size"
+    assert expected in check(tmp_path / "a.tgz").errors[0].message
+
+
+@pytest.mark.parametrize("kind", ["gz", "zip"])
+@pytest.mark.parametrize("limit", ["MAX_MEMBERS", "MAX_BYTES", "MAX_DEPTH"])
+def test_limits(tmp_path, files, monkeypatch, kind, limit):
+    monkeypatch.setattr(archives, limit, 1)
+    assert "over the limit" in check(pack(tmp_path / "a", kind, good(files))).errors[0].message
+
+
+def test_wheel_is_laid_out_as_pip_does(tmp_path, files):
+    spread = {f"p/{ENTRY}": files["entry"], f"p-1.data/platlib/p/{LEAF}": files["leaf"]}
+    assert check(pack(tmp_path / "a.whl", "zip", spread)).passed
+    linked = {ENTRY: files["entry"], LEAF: f"{LEAF}.2", f"{LEAF}.2": files["leaf"]}
+    assert "saved as text" in render_text(check(pack(tmp_path / "b.whl", "zip", linked)))
+
+
+def test_wheels_may_rely_on_what_another_part_loads(tmp_path, files):
+    plugin = pack(
+        tmp_path / "plugin.whl", "zip", {"q/_c.so": files["lost"], f"q/{LEAF}": files["leaf"]}
+    )
+    base = pack(tmp_path / "base.whl", "zip", {ENTRY: files["entry"], LEAF: files["leaf"]})
+    assert codes(check(plugin)) == ["library-missing"]
+    together = check(plugin, base)
+    assert together.passed
+    assert codes(together, "warning") == ["needs-preloading"]
+
+
+def test_python_has_libm_loaded_already(tmp_path):
+    underlinked = {"_c.so": make.old(tmp_path / "_c.so", make.EXPF_CODE).read_bytes()}
+    assert check(pack(tmp_path / "a.whl", "zip", underlinked)).passed
+    assert not check(pack(tmp_path / "a.zip", "zip", underlinked)).passed
