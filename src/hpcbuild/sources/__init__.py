@@ -2,7 +2,6 @@
 
 from hpcbuild.sources.apt import debian_mirrors
 from hpcbuild.sources.archives import unpack_archive
-from hpcbuild.sources.archives import unpack_archive as unpack_deb
 from hpcbuild.sources.conda import CondaPin, fetch_conda, has_conda, install_conda
 from hpcbuild.sources.debian import fetch_debian_binaries, has_debian_binaries
 from hpcbuild.sources.fetch import StoredSource, fetch_source, is_stored
@@ -35,5 +34,4 @@ __all__ = [
     "store_folder",
     "unpack",
     "unpack_archive",
-    "unpack_deb",
 ]

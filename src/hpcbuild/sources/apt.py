@@ -55,7 +55,7 @@ class Apt:
             )
         )
         try:
-            self.get("update", "--error-on=any", "-o", "Acquire::Retries=0")
+            self.get("update", "-oAPT::Update::Error-Mode=any", "-oAcquire::Retries=0")
             self.failure = ""
         except ToolFailed as error:
             self.failure = error.cause

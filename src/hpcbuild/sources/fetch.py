@@ -34,7 +34,7 @@ def is_stored(pin: SourcePin) -> bool:
 
 def fetch_source(pin: SourcePin, *, offline: bool, local: Path | None = None) -> StoredSource:
     if local is not None:
-        checksum, path = local_checksum(local), local.resolve()
+        checksum, path = local_checksum(local), local.expanduser().resolve()
         origin_text = f"local copy {path.name}"  # a manifest travels, so not the whole path
         return StoredSource(
             pin.name, pin.version, pin.license, origin_text, checksum, path, checksum

@@ -1,6 +1,7 @@
 """One commit of a git repository, kept in the store as a tarball named by its own checksum."""
 
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -11,6 +12,8 @@ from hpcbuild.sources import network
 from hpcbuild.sources.store import scratch_beside, store_folder
 
 SUFFIX = ".tar.gz"
+# How git says that a server, such as an old one or a plain web server, gives no single commit.
+BRANCHES_ONLY = re.compile("unadvertised object|not our ref|remote ref|shallow|support --depth")
 
 
 def stored_snapshots(commit: str) -> list[tuple[Path, str]]:
@@ -24,11 +27,8 @@ def fetch_commit(url: str, commit: str) -> None:
     with scratch_beside(store_folder() / commit) as work:
         _git(work, "init", "--bare", "--template=")
         # git has no limit of its own on connecting, so a small request goes first.
-        _git(work, "ls-remote", "--", url, "HEAD", timeout=network.CONNECT_SECONDS)
-        try:
-            _git(work, "fetch", "--depth=1", "--", url, commit)
-        except ToolFailed:  # old servers and plain web servers hand out only branches and tags
-            _git(work, "fetch", "--", url, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
+        _git(work, "ls-remote", "--heads", "--", url, timeout=2 * network.CONNECT_SECONDS)
+        network.with_retries(lambda: _fetch(work, url, commit))
         try:
             _git(work, "cat-file", "-e", f"{commit}^{{commit}}")
         except ToolFailed as error:
@@ -38,6 +38,16 @@ def fetch_commit(url: str, commit: str) -> None:
         snapshot = work / f"snapshot{SUFFIX}"
         _git(work, "archive", "--format=tar.gz", "--prefix=source/", "-o", str(snapshot), commit)
         snapshot.replace(store_folder() / f"git-{commit}-{sha256_of(snapshot)}{SUFFIX}")
+
+
+def _fetch(repository: Path, url: str, commit: str) -> None:
+    try:
+        _git(repository, "fetch", "--depth=1", "--", url, commit)
+    except ToolFailed as error:
+        if not BRANCHES_ONLY.search(error.cause):
+            raise network.CutShort(error.cause) from error
+        refs = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
+        _git(repository, "fetch", "--", url, *refs)
 
 
 def _git(repository: Path, *arguments: str, timeout: float | None = None) -> None:

@@ -8,13 +8,14 @@ from pathlib import Path
 
 from hpcbuild.errors import Refused
 from hpcbuild.files import fingerprint, sha256_of
-from hpcbuild.sources.archives import is_archive
+from hpcbuild.sources.formats import is_archive
 
 LOCAL_FIX = "Give --source a folder with the source in it, or a tar or zip archive of one."
 
 
 def local_checksum(path: Path) -> str:
     """A hash of the content alone: no time, owner, place or git history enters it."""
+    path = path.expanduser()  # a shell leaves the ~ of NAME=~/path alone
     try:
         if path.is_dir():
             return _tree_checksum(path)

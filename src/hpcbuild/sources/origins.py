@@ -75,29 +75,27 @@ class DebianOrigin(FileOrigin):
 
 
 @dataclass(frozen=True, kw_only=True)
-class CondaOrigin(FileOrigin):
+class PackageOrigin(FileOrigin):
+    pin: CondaPin | WheelPin
+
+    def transfer(self, route: str, destination: Path) -> None:
+        self.pin.transfer(destination, hasty=True)
+
+
+class CondaOrigin(PackageOrigin):
     kind = "conda"
-    pin: CondaPin
 
     @property
     def text(self) -> str:
         return f"conda-forge {self.file_name}"
 
-    def transfer(self, route: str, destination: Path) -> None:
-        self.pin.transfer(destination, hasty=True)
 
-
-@dataclass(frozen=True, kw_only=True)
-class PypiOrigin(FileOrigin):
+class PypiOrigin(PackageOrigin):
     kind = "pypi"
-    pin: WheelPin
 
     @property
     def text(self) -> str:
         return f"PyPI {self.pin.name} {self.pin.version}"
-
-    def transfer(self, route: str, destination: Path) -> None:
-        self.pin.transfer(destination, hasty=True)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -46,11 +46,6 @@ def _check(stored: StoredSource, path: Path) -> None:
 
 
 def _extract(stored: StoredSource, folder: Path) -> None:
-    if stored.path.suffix == ".conda":
-        from hpcbuild.sources import rattler_calls
-
-        rattler_calls.extract(stored.path, folder)
-        return
     taken = tuple(f"{old}/" for old, _ in stored.take)
     left_out = tuple(f"{path}/" for path in stored.leave_out)
 

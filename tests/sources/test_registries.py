@@ -1,0 +1,201 @@
+"""The real clients (rattler, apt-get, pip) against small registries on this machine."""
+
+import hashlib
+import json
+import zipfile
+
+import pytest
+import zstandard
+from support.needs import need
+from support.origins import put, tar_bytes, tree
+
+from hpcbuild import sources
+from hpcbuild.errors import Refused, ToolFailed
+from hpcbuild.files import sha256_of
+from hpcbuild.sources.condarc import conda_channels
+
+PLACEHOLDER = "/opt/placeholder"
+
+
+def write_zip(path, files):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with zipfile.ZipFile(path, "w") as bundle:
+        for name, content in files.items():
+            bundle.writestr(name, content)
+    return sha256_of(path)
+
+
+@pytest.fixture
+def package(server, monkeypatch):
+    monkeypatch.setenv("HPCBUILD_CONDA_CHANNEL", f"{server.url}/forge")
+    text = f"prefix={PLACEHOLDER}\n"
+    index = {"name": "toy", "version": "1.0", "build": "h0", "build_number": 0}
+    index |= {"subdir": "linux-64", "depends": ["nothing-provides-this"]}
+    path = {"_path": "lib/toy.pc", "path_type": "hardlink", "file_mode": "text"}
+    path |= {"prefix_placeholder": PLACEHOLDER, "size_in_bytes": len(text)}
+    path |= {"sha256": hashlib.sha256(text.encode()).hexdigest()}
+    info = {
+        "info/index.json": json.dumps(index),
+        "info/paths.json": json.dumps({"paths": [path], "paths_version": 1}),
+        "info/licenses/COPYING": "free",
+    }
+    parts = {
+        "metadata.json": '{"conda_pkg_format_version": 2}',
+        "info-toy-1.0-h0.tar.zst": zstandard.compress(tar_bytes(info, "w")),
+        "pkg-toy-1.0-h0.tar.zst": zstandard.compress(tar_bytes({"lib/toy.pc": text}, "w")),
+    }
+    sha256 = write_zip(server.folder / "forge/linux-64/toy-1.0-h0.conda", parts)
+    return sources.CondaPin("toy", "1.0", "h0", sha256)
+
+
+def test_a_conda_install_takes_one_request_and_then_none(server, package, tmp_path):
+    for name, offline in (("first", False), ("second one", True)):
+        prefix = tmp_path / "envs" / name
+        sources.install_conda([package], prefix, offline)
+        assert (prefix / "lib/toy.pc").read_text() == f"prefix={prefix}\n"
+    assert server.requests == ["/forge/linux-64/toy-1.0-h0.conda"]
+    assert len(list((tmp_path / "envs").iterdir())) == 2
+
+
+@pytest.mark.parametrize(
+    ("faults", "reason"), [(["cut"] * 3, "cut short"), (["silence"], "no answer"), ([], "checksum")]
+)
+def test_a_failed_conda_download_leaves_nothing(
+    server, package, tmp_path, impatient, faults, reason
+):
+    served = server.folder / "forge/linux-64" / package.file_name
+    content = served.read_bytes()
+    served.write_bytes(content + b"x")
+    server.faults += faults
+    with pytest.raises(ToolFailed, match=reason):
+        sources.install_conda([package], tmp_path / "env", False)
+    assert not (tmp_path / "env").exists()
+    assert not list(sources.store_folder().iterdir())
+    served.write_bytes(content)
+    assert sources.fetch_conda([package], False)[0].read_bytes() == content
+
+
+def test_a_conda_package_gives_upstream_s_layout(server, package, make_pin, tmp_path, monkeypatch):
+    monkeypatch.setenv("HPCBUILD_CONDA_CHANNEL", str(server.folder / "forge"))
+    origin = {"conda": "toy", "version": "1.0", "build": "h0", "sha256": package.sha256}
+    pin = make_pin(origin | {"take": {"lib": "a/b", "info/licenses/COPYING": "COPYING"}})
+    sources.unpack(sources.fetch_source(pin, offline=False), tmp_path / "tree")
+    assert set(tree(tmp_path / "tree")) == {"a/b/toy.pc", "COPYING"}
+
+
+def test_condarc_mirrors_are_tried_in_turn(server, package, tmp_path, monkeypatch):
+    monkeypatch.delenv("HPCBUILD_CONDA_CHANNEL")
+    mirrors = [f"{server.url}/t/hunter2/gone", f"{server.url}/forge"]
+    put(tmp_path / ".condarc", json.dumps({"mirrored_channels": {"conda-forge": mirrors}}).encode())
+    sources.fetch_conda([package], False)
+    assert sources.has_conda([package])
+    with pytest.raises(ToolFailed, match=r"/gone.*404.*/forge.*404") as caught:
+        sources.fetch_conda([sources.CondaPin("other", "1", "0", "0" * 64)], False)
+    assert "hunter2" not in caught.value.cause
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("", "conda-forge"),
+        ("channels: [conda-forge, defaults]", "conda-forge"),
+        ("\ufeffchannel_alias: https://m.invalid/\r\n", "https://m.invalid/conda-forge"),
+        ("custom_channels: {conda-forge: https://m.invalid/c}", "https://m.invalid/c/conda-forge"),
+        ("channels: [https://m.invalid/conda-forge, bio]", "https://m.invalid/conda-forge"),
+    ],
+)
+def test_the_channel_comes_from_condarc(tmp_path, monkeypatch, text, expected):
+    monkeypatch.delenv("HPCBUILD_CONDA_CHANNEL")
+    put(tmp_path / ".condarc", text.encode())
+    assert conda_channels() == [expected]
+
+
+def test_a_broken_condarc_is_named(tmp_path, monkeypatch):
+    monkeypatch.delenv("HPCBUILD_CONDA_CHANNEL")
+    put(tmp_path / ".condarc", b"channels: [")
+    with pytest.raises(Refused, match=r"\.condarc"):
+        conda_channels()
+
+
+@pytest.fixture
+def debian(server, monkeypatch):
+    """An unsigned archive with one source and one binary package, and their checksums."""
+    need("apt-get")
+    monkeypatch.setenv("HPCBUILD_DEBIAN_MIRROR", server.url)
+    orig, deb = tar_bytes({"toy-1.0/a.c": "int a;"}), b"any bytes"
+    orig_sum = put(server.folder / "pool/toy_1.0.orig.tar.gz", orig)
+    deb_sum = put(server.folder / "pool/libtoy_1.0-7_amd64.deb", deb)
+    indexes = {
+        "main/source/Sources": "Package: toy\nVersion: 1.0-7\nDirectory: pool\nChecksums-Sha256:\n"
+        f" {orig_sum} {len(orig)} toy_1.0.orig.tar.gz\n {'0' * 64} 1 toy_1.0-7.dsc\n"
+        f" {'0' * 64} 1 toy_1.0-7.debian.tar.xz\n",
+        "main/binary-amd64/Packages": "Package: libtoy\nVersion: 1:1.0-7\nArchitecture: amd64\n"
+        f"Filename: pool/libtoy_1.0-7_amd64.deb\nSize: {len(deb)}\nSHA256: {deb_sum}\n",
+    }
+    release = "Suite: toys\nDate: Mon, 01 Jan 2024 00:00:00 UTC\nComponents: main\n"
+    release += "Valid-Until: Tue, 02 Jan 2024 00:00:00 UTC\nArchitectures: amd64\nSHA256:\n"
+    for name, text in indexes.items():
+        release += (
+            f" {put(server.folder / 'dists/toys' / name, text.encode())} {len(text)} {name}\n"
+        )
+    put(server.folder / "dists/toys/Release", release.encode())
+    return orig_sum, deb_sum
+
+
+def test_debian_gives_the_orig_tarball_and_no_patches(server, debian, make_pin, tmp_path):
+    origin = {"debian": "toy_1.0.orig.tar.gz", "suite": "toys", "sha256": debian[0]}
+    sources.unpack(sources.fetch_source(make_pin(origin), offline=False), tmp_path / "tree")
+    assert tree(tmp_path / "tree") == {"a.c": "int a;"}
+    with pytest.raises(ToolFailed, match="toys no longer has this version"):
+        sources.fetch_source(make_pin(origin | {"debian": "toy_0.9.orig.tar.gz"}), offline=False)
+    assert [path for path in server.requests if "pool" in path] == ["/pool/toy_1.0.orig.tar.gz"]
+
+
+def test_a_deb_is_held_to_our_checksum_and_not_the_mirror_s(debian):
+    with pytest.raises(ToolFailed, match="wrong checksum"):
+        sources.fetch_debian_binaries("toys", ["main"], {"libtoy": ("1:1.0-7", "0" * 64)}, False)
+    wanted = {"libtoy": ("1:1.0-7", debian[1])}
+    assert not sources.has_debian_binaries(wanted)
+    (path,) = sources.fetch_debian_binaries("toys", ["main"], wanted, False)
+    assert path.read_bytes() == b"any bytes"
+    assert sources.has_debian_binaries(wanted)
+
+
+def test_a_silent_debian_mirror_is_waited_for_once(server, debian, make_pin, impatient):
+    server.faults += ["silence"] * 20
+    pin = make_pin({"debian": "toy_1.0.orig.tar.gz", "suite": "toys", "sha256": debian[0]})
+    for _ in range(2):
+        server.requests.clear()
+        with pytest.raises(ToolFailed, match="Failed to fetch"):
+            sources.fetch_source(pin, offline=False)
+    assert not server.requests
+
+
+def test_only_debian_s_own_archive_counts_as_the_host_s_mirror(tmp_path, monkeypatch):
+    need("apt-get")
+    (tmp_path / "sources.list").write_text(
+        "deb http://vendor.invalid/ bookworm stable\ndeb http://ubuntu.invalid/ jammy main\n"
+        "deb http://security.invalid/ bookworm-security main\n"
+        "deb http://site.invalid/debian bookworm main contrib\n"
+    )
+    (tmp_path / "apt.conf").write_text(
+        f'Dir::Etc::SourceList "{tmp_path}/sources.list"; Dir::Etc::SourceParts "/dev/null";'
+    )
+    monkeypatch.setenv("APT_CONFIG", str(tmp_path / "apt.conf"))
+    monkeypatch.delenv("HPCBUILD_DEBIAN_MIRROR")
+    assert sources.debian_mirrors() == ["http://site.invalid/debian/"]
+
+
+def test_a_wheel_comes_from_the_user_s_index(server, make_pin, tmp_path, monkeypatch):
+    files = {
+        "toy/source/a.h": "int a;",
+        "toy-1.0.dist-info/METADATA": "Metadata-Version: 2.1\nName: toy\nVersion: 1.0\n",
+        "toy-1.0.dist-info/WHEEL": "Wheel-Version: 1.0\n",
+    }
+    sha256 = write_zip(server.folder / "toy/toy-1.0-py3-none-any.whl", files)
+    monkeypatch.setenv("PIP_INDEX_URL", server.url)
+    pin = make_pin(
+        {"pypi": "toy", "version": "1.0", "sha256": sha256, "take": {"toy/source": "inc"}}
+    )
+    sources.unpack(sources.fetch_source(pin, offline=False), tmp_path / "tree")
+    assert tree(tmp_path / "tree") == {"inc/a.h": "int a;"}
