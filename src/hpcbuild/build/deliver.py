@@ -33,7 +33,9 @@ def deliver(
         note(f"Checking it for {delivery.target.name}")
         _verify(root, delivery)
         stub = delivery.cuda.driver_stub if delivery.cuda else None
-        for line in loadtest.run_load_tests(root, delivery.runtime, driver_stub=stub):
+        for line in loadtest.run_load_tests(
+            root, delivery.runtime, driver_stub=stub, needs_driver=not delivery.is_own_build
+        ):
             note(f"  {line}")
         return finish.seal(root, delivery.manifest)
 

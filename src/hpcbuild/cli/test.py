@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from hpcbuild.console import printable
-from hpcbuild.finish import read_manifest
+from hpcbuild.finish import PREBUILT, read_manifest
 from hpcbuild.loadtest import run_load_tests
 from hpcbuild.toolchain import host_runtime
 
@@ -17,6 +17,7 @@ def command(prefix: Path, gpu: bool) -> None:
     """Run a model through the package in PREFIX. It needs no compiler and no cache."""
     manifest = read_manifest(prefix)
     runtime = host_runtime()
-    passed = run_load_tests(prefix, runtime, gpu=gpu)
+    is_prebuilt = manifest.toolchain.get("name") == PREBUILT
+    passed = run_load_tests(prefix, runtime, gpu=gpu, needs_driver=is_prebuilt)
     verdict = f"PASS: {manifest.package} {manifest.version} under {runtime.description}"
     click.echo(printable("\n  ".join([verdict, *passed])))

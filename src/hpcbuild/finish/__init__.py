@@ -3,6 +3,7 @@
 from hpcbuild.finish.contents import changed_files, foreign_files
 from hpcbuild.finish.manifest import (
     MANIFEST,
+    PREBUILT,
     CudaRecord,
     DependencyRecord,
     Manifest,
@@ -15,6 +16,7 @@ from hpcbuild.finish.tree import finish_tree, own_binaries
 
 __all__ = [
     "MANIFEST",
+    "PREBUILT",
     "CudaRecord",
     "DependencyRecord",
     "Manifest",

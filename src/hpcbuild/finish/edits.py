@@ -1,13 +1,13 @@
 """Changes to one ELF file, made in place."""
 
 import functools
+import os
 import struct
 from collections.abc import Sequence
 from pathlib import Path
 
 from hpcbuild.elf import ElfFile
 from hpcbuild.elf.model import PT_GNU_STACK
-from hpcbuild.errors import Refused
 from hpcbuild.process import run
 
 PF_X = 1
@@ -35,14 +35,12 @@ def clear_executable_stack(elf: ElfFile) -> None:
             overwrite(elf.path, table + number * entry_size, start)
 
 
+def from_origin(folder: Path, origin: Path) -> str:
+    return str(Path("$ORIGIN", os.path.relpath(folder, origin)))
+
+
 def set_run_path(elf: ElfFile, entries: Sequence[str], *, inherited: bool = True) -> None:
     """`inherited` makes it a DT_RPATH, which also serves the libraries that this one needs."""
-    for entry in entries:
-        if ":" in entry or "$" in entry.removeprefix("$ORIGIN"):
-            raise Refused(
-                f"The loader cannot search {entry}: it gives `:` and `$` a meaning.",
-                "Move that folder to a path without them.",
-            )
     if entries or elf.rpath or elf.runpath:  # this also blanks the old text, as removing does not
         patchelf(elf.path, *["--force-rpath"] * inherited, "--set-rpath", ":".join(entries))
         if not entries:

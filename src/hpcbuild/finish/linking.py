@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
 from hpcbuild.elf import ElfFile
+from hpcbuild.errors import Refused
 from hpcbuild.finish.closure import closure
-from hpcbuild.finish.edits import add_needed, set_run_path
+from hpcbuild.finish.edits import add_needed, from_origin, set_run_path
 
 # Not lib/ itself, which a module puts on LD_LIBRARY_PATH for every program that the user runs.
 BUNDLED = PurePosixPath("lib/bundled")
@@ -49,8 +50,8 @@ def link(
             _copy_unchanged(library.path, root / BUNDLED / library.path.name)
             searched.append(root / BUNDLED)
     suppliers = {library.path.parent for library in supplied} - set(bundle_from)
-    entries = [_from_origin(folder, here) for folder in searched]
-    entries += [str(folder.absolute()) for folder in external_dirs if folder in suppliers]
+    entries = [from_origin(folder, here) for folder in searched]
+    entries += [_absolute_entry(folder) for folder in external_dirs if folder in suppliers]
     set_run_path(binary, list(dict.fromkeys(entries)))
 
     # Naming the whole closure here makes this run path find it, whatever run paths it has itself.
@@ -58,8 +59,14 @@ def link(
     add_needed(binary.path, [name for name in linked if name not in binary.needed])
 
 
-def _from_origin(folder: Path, origin: Path) -> str:
-    return str(PurePosixPath("$ORIGIN", os.path.relpath(folder, origin)))
+def _absolute_entry(folder: Path) -> str:
+    entry = str(folder.absolute())
+    if ":" in entry or "$" in entry:
+        raise Refused(
+            f"The loader cannot search {entry}: it gives `:` and `$` a meaning.",
+            "Move that folder to a path without them.",
+        )
+    return entry
 
 
 def _copy_unchanged(source: Path, destination: Path) -> None:

@@ -9,6 +9,7 @@ from hpcbuild.errors import Refused
 
 FORMAT_VERSION = 1
 MANIFEST = PurePosixPath("share/hpcbuild/manifest.json")
+PREBUILT = "prebuilt"  # the toolchain's name where Microsoft did the compiling
 
 
 @dataclass(frozen=True)

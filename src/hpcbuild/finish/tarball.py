@@ -4,7 +4,9 @@ import io
 import struct
 import tarfile
 from collections import deque
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
@@ -22,16 +24,18 @@ GZIP_HEADER = b"\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\x03"  # deflate, no name, n
 def write_tarball(root: Path, destination: Path) -> None:
     """Pack `root` as one top folder, named like `destination` without its suffix."""
     top = destination.name.removesuffix(".tar.gz")
+    with published(destination) as draft, new_tarball(draft) as archive:
+        for path in [root, *walk(root)]:
+            _add(archive, path, str(top / path.relative_to(root)))
+
+
+@contextmanager
+def new_tarball(path: Path) -> Iterator[tarfile.TarFile]:
     threads = thread_count()
-    with (
-        published(destination) as draft,
-        draft.open("wb") as file,
-        ThreadPoolExecutor(threads) as pool,
-    ):
+    with path.open("wb") as file, ThreadPoolExecutor(threads) as pool:
         stream = _GzipStream(file, pool, backlog=2 * threads)
         with tarfile.TarFile(fileobj=stream, mode="w", copybufsize=BLOCK_SIZE) as archive:
-            for path in [root, *walk(root)]:
-                _add(archive, path, str(top / path.relative_to(root)))
+            yield archive
         stream.finish()
 
 

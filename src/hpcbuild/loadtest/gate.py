@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+from hpcbuild.console import note
 from hpcbuild.errors import CheckFailed
 from hpcbuild.finish import own_binaries
 from hpcbuild.loadtest import onnxruntime
@@ -11,9 +12,17 @@ from hpcbuild.toolchain.model import Runtime
 
 
 def run_load_tests(
-    root: Path, runtime: Runtime, *, gpu: bool = False, driver_stub: Path | None = None
+    root: Path,
+    runtime: Runtime,
+    *,
+    gpu: bool = False,
+    driver_stub: Path | None = None,
+    needs_driver: bool = False,
 ) -> list[str]:
-    """A line for each test that passed. The first that fails raises CheckFailed."""
+    """A line for each test that passed. The first that fails raises CheckFailed.
+
+    `needs_driver` is for Microsoft's builds, whose CUDA provider cannot load without one.
+    """
     launcher = Launcher(root.absolute(), runtime)
     has_cuda = onnxruntime.has_cuda(root)
     if gpu and not has_cuda:
@@ -24,7 +33,9 @@ def run_load_tests(
     passed = _load_libraries(launcher)
     if (root / onnxruntime.CORE).exists():
         passed += onnxruntime.check_cpu(launcher)
-    if has_cuda:
+    if has_cuda and needs_driver and not (driver_stub or gpu):
+        note("The CUDA provider is not tried: it needs a driver. Use `hpcbuild test --gpu`.")
+    if has_cuda and not needs_driver:
         passed += onnxruntime.check_without_gpu(launcher)
     if has_cuda and driver_stub:
         passed += onnxruntime.check_without_gpu(replace(launcher, driver=driver_stub))
