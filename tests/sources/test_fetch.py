@@ -64,6 +64,19 @@ def test_the_user_s_git_settings_change_no_byte(repository, make_pin, unpacked, 
     assert unpacked(make_pin(repository)) == FILES
 
 
+@pytest.mark.parametrize("make_ref", [["branch"], ["tag"], ["tag", "-m", "Release"]])
+def test_a_ref_is_resolved_once_and_its_commit_recorded(
+    server, repository, make_pin, unpacked, make_ref
+):
+    pin = make_pin({"git": repository["git"], "ref": "v1_fork"})
+    with pytest.raises(ToolFailed, match="at v1_fork: the repository has no such tag or branch"):
+        unpacked(pin)
+    git(server.folder / "toy", *make_ref, "v1_fork", repository["commit"])
+    assert unpacked(pin) == FILES
+    git(server.folder / "toy", *make_ref, "--force", "v1_fork", "HEAD")
+    assert fetch_source(pin, offline=False).checksum == f"git:{repository['commit']}"
+
+
 def test_a_missing_commit_is_named(repository, make_pin):
     with pytest.raises(ToolFailed, match=f"{'a' * 40}: the repository does not have this commit"):
         fetch_source(make_pin(repository | {"commit": "a" * 40}), offline=False)

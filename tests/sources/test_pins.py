@@ -7,7 +7,7 @@ from hpcbuild.errors import Refused
 from hpcbuild.files import sha256_of
 from hpcbuild.paths import RECIPES
 from hpcbuild.sources import fetch_source, load_pins, unpack
-from hpcbuild.sources.origins import GitOrigin, UrlOrigin
+from hpcbuild.sources.origins import UpstreamOrigin
 
 CONANDATA = RECIPES / "onnxruntime" / "conandata.yml"
 PINS = load_pins(CONANDATA, "1.21.0")
@@ -34,7 +34,7 @@ every_pin = pytest.mark.parametrize("pin", PINS, ids=lambda pin: pin.name)
 
 
 def is_upstream(origin):
-    return isinstance(origin, UrlOrigin | GitOrigin)
+    return isinstance(origin, UpstreamOrigin)
 
 
 @every_pin

@@ -56,7 +56,7 @@ def _from_store(pin: SourcePin, origin: Origin) -> StoredSource | None:
                 pin.version,
                 pin.license,
                 origin.text,
-                origin.checksum,
+                origin.checksum_of(path),
                 path,
                 f"sha256:{sha256}",
                 origin.take,

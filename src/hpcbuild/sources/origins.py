@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
+from hpcbuild.files import fingerprint
 from hpcbuild.sources import debian, git, settings, web
 from hpcbuild.sources.conda import CondaPin
 from hpcbuild.sources.pypi import WheelPin
@@ -33,6 +34,10 @@ class Origin(ABC):
 
     @abstractmethod
     def fetch(self, route: str) -> None: ...
+
+    def checksum_of(self, stored: Path) -> str:
+        """What the manifest records."""
+        return self.checksum
 
     def routes(self) -> list[tuple[int, str]]:
         """The allowed URLs, with their ranks. A registry has none: its client knows the way."""
@@ -99,23 +104,25 @@ class PypiOrigin(PackageOrigin):
 
 
 @dataclass(frozen=True, kw_only=True)
-class UrlOrigin(FileOrigin):
+class UpstreamOrigin(Origin):
     url: str
-
-    @property
-    def text(self) -> str:
-        return self.url
 
     def routes(self) -> list[tuple[int, str]]:
         return settings.routes(self.url)
+
+
+@dataclass(frozen=True, kw_only=True)
+class UrlOrigin(UpstreamOrigin, FileOrigin):
+    @property
+    def text(self) -> str:
+        return self.url
 
     def transfer(self, route: str, destination: Path) -> None:
         web.transfer(route, destination)
 
 
 @dataclass(frozen=True, kw_only=True)
-class GitOrigin(Origin):
-    url: str
+class GitOrigin(UpstreamOrigin):
     commit: str
 
     @property
@@ -126,11 +133,36 @@ class GitOrigin(Origin):
     def checksum(self) -> str:
         return f"git:{self.commit}"
 
-    def routes(self) -> list[tuple[int, str]]:
-        return settings.routes(self.url)
-
     def stored(self) -> list[tuple[Path, str]]:
-        return git.stored_snapshots(self.commit)
+        return git.stored_snapshots("git", self.commit)
 
     def fetch(self, route: str) -> None:
-        git.fetch_commit(route, self.commit)
+        git.fetch_snapshot(route, self.commit, "git")
+
+
+@dataclass(frozen=True, kw_only=True)
+class GitRefOrigin(UpstreamOrigin):
+    """For a source whose commit is not known. The first fetch settles it for that store."""
+
+    ref: str
+
+    @property
+    def text(self) -> str:
+        return f"{self.url} at {self.ref}"
+
+    @property
+    def checksum(self) -> str:
+        return f"ref:{fingerprint([self.url, self.ref])[:16]}"
+
+    @property
+    def _shelf(self) -> str:
+        return self.checksum.replace(":", "_")
+
+    def checksum_of(self, stored: Path) -> str:
+        return f"git:{git.commit_of(stored)}"
+
+    def stored(self) -> list[tuple[Path, str]]:
+        return git.stored_snapshots(self._shelf)
+
+    def fetch(self, route: str) -> None:
+        git.fetch_snapshot(route, self.ref, self._shelf)

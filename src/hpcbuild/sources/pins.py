@@ -10,7 +10,7 @@ import yaml
 
 from hpcbuild import files
 from hpcbuild.errors import Refused
-from hpcbuild.sources import origins
+from hpcbuild.sources import git, origins
 from hpcbuild.sources.conda import CondaPin
 from hpcbuild.sources.pypi import WheelPin
 
@@ -18,7 +18,7 @@ FORMAT = "1"
 _FILE_NAME = r"\w[\w.+~-]*"
 _PATTERNS = {
     "sha256": "[0-9a-f]{64}",
-    "commit": "[0-9a-f]{40}",
+    "commit": git.COMMIT,
     "url": r"\w+://\S+",
     "git": r"\w+://\S+",
     "license": ".+",
@@ -56,7 +56,7 @@ def load_pins(conandata: Path, version: str) -> tuple[SourcePin, ...]:
 def _parse(content: bytes, path: Path) -> dict[str, tuple[SourcePin, ...]]:
     place = "the file"
     try:
-        data = yaml.load(content, yaml.CBaseLoader)  # every value is text, so 1.20 keeps its zero
+        data = yaml.load(content, yaml.CBaseLoader) or {}  # all text, so 1.20 keeps its zero
         if data.get("format", FORMAT) != FORMAT:
             raise ValueError(f"it has format {data['format']}, and this hpcbuild reads {FORMAT}")
         releases = {}
@@ -88,6 +88,9 @@ def _pin(name: str, entry: dict[str, Any]) -> SourcePin:
 def _origin(entry: dict[str, Any]) -> origins.Origin:
     take = tuple((_inner_path(old), _inner_path(new)) for old, new in entry.get("take", {}).items())
     entry = {key: value for key, value in entry.items() if key != "take"}
+    if "ref" in entry:
+        _fields(entry, "git ref")
+        return origins.GitRefOrigin(url=entry["git"], ref=entry["ref"], take=take)
     if "git" in entry:
         _fields(entry, "git commit")
         return origins.GitOrigin(url=entry["git"], commit=entry["commit"], take=take)
