@@ -26,11 +26,6 @@ def download(path_in_channel: str, destination: Path, patience: float) -> None:
     network.from_first(conda_channels(), from_channel)
 
 
-def extract(archive: Path, destination: Path) -> None:
-    with _as_tool_failure(f"Cannot unpack {archive.name}: "):
-        package_streaming.extract(archive, destination)
-
-
 def install(archives: Sequence[Path], draft: Path, *, final_prefix: Path, cache: Path) -> None:
     async def link() -> None:
         records = [await rattler.RepoDataRecord.from_package_archive(path) for path in archives]

@@ -1,5 +1,6 @@
 """Decide on a toolchain with no download, or refuse it and name one that works."""
 
+import functools
 import platform
 from dataclasses import dataclass
 
@@ -73,6 +74,7 @@ def _default(cuda: CudaChoice | None) -> str:
     return next(name for name in DEFAULTS if not cuda or _glibc_of(name) >= cuda.rule.glibc)
 
 
+@functools.cache
 def _glibc_of(name: str) -> Version:
     return _pinned(load_definition(name), None).glibc
 
@@ -108,7 +110,7 @@ def _pinned(definition: Definition, cuda: CudaChoice | None) -> ToolchainChoice:
 
 
 def _site(definition: Definition, cuda: CudaChoice | None) -> ToolchainChoice:
-    found = find_site_compilers(definition, cuda and cuda.rule)
+    found = find_site_compilers(definition, cuda.rule if cuda else None)
     host, cuda_host = found.cxx, found.cuda_host_cxx
     facts = [
         f"GCC {host.version} at {host.path}",

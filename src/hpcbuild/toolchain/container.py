@@ -39,4 +39,6 @@ def entering(apptainer: Path, image: Path, binds: Iterable[Path]) -> list[str | 
 def restoring(env: Mapping[str, str]) -> list[str]:
     """The words that undo what the image does to the environment `env`."""
     unset = [f"--unset={name}" for name in IMAGE_VARIABLES if name not in env]
-    return ["/usr/bin/env", *unset, *(f"{name}={value}" for name, value in env.items())]
+    # A caller may run the command with a TMPDIR of its own.
+    kept = [f"{name}={value}" for name, value in env.items() if name != "TMPDIR"]
+    return ["/usr/bin/env", *unset, *kept]

@@ -9,6 +9,7 @@ from pathlib import Path
 from hpcbuild.console import note
 from hpcbuild.files import fingerprint, published
 from hpcbuild.paths import home
+from hpcbuild.sources import unpack_archive
 from hpcbuild.toolchain.pins import group, group_names
 from hpcbuild.toolchain.shipped import shipped
 from hpcbuild.toolchain.views import add_nvcc_profile
@@ -58,7 +59,7 @@ class Fetchable:
             (draft / "licenses").mkdir(parents=True)
             for package in packages:
                 with tempfile.TemporaryDirectory(dir=draft) as unpacked:
-                    group(self.name).unpack(package, Path(unpacked), self._is_wanted)
+                    unpack_archive(package, Path(unpacked), self._is_wanted)
                     self._take_from(Path(unpacked), draft)
             if self.kind == "cuda":
                 add_nvcc_profile(draft)

@@ -33,19 +33,11 @@ class Cudnn:
     library_dir: Path | None
     lacks: tuple[str, ...]
 
-    @functools.cached_property
+    @property
     def cuda_major(self) -> int | None:
-        """The CUDA that it is built for. No file says so, so another process asks the library."""
-        if self.library_dir is None:
-            return None
-        library = self.library_dir / f"libcudnn.so.{self.version[0]}"
-        search = filter(None, [str(self.library_dir), os.getenv("LD_LIBRARY_PATH")])
-        env = {"LD_LIBRARY_PATH": ":".join(search)}
-        try:
-            answer = run([sys.executable, "-I", "-S", "-c", ASK, library], env=env, timeout=60)
-        except ToolFailed:
-            return None  # it needs a library of CUDA's, and verify will name a wrong one
-        return int(answer) // 1000
+        """The CUDA that it is built for, where that can be told."""
+        name = f"libcudnn.so.{self.version[0]}"
+        return _built_for(self.library_dir / name) if self.library_dir else None
 
     def serves(self, cuda: Version) -> bool:
         return self.cuda_major in (None, cuda[0])
@@ -61,13 +53,11 @@ def require_cudnn(folder: Path) -> Cudnn:
     return cudnn
 
 
-@functools.cache
 def read_cudnn(folder: Path) -> Cudnn | None:
     roots = [folder, folder / "cuda"]  # NVIDIA's cuDNN 8.2 and older unpack into cuda/
     include_dir = holder(folders(roots, INCLUDE_FOLDERS), "cudnn_version.h")
-    version = include_dir and defined_version(
-        include_dir / "cudnn_version.h", "CUDNN_MAJOR", "CUDNN_MINOR", "CUDNN_PATCHLEVEL"
-    )
+    macros = ("CUDNN_MAJOR", "CUDNN_MINOR", "CUDNN_PATCHLEVEL")
+    version = defined_version(include_dir / "cudnn_version.h", *macros) if include_dir else None
     if include_dir is None or version is None:
         return None
     major = version[0]
@@ -82,3 +72,15 @@ def read_cudnn(folder: Path) -> Cudnn | None:
         library_dir=library_dir and library_dir.resolve(),
         lacks=tuple(lacks if library_dir else names[:1]),
     )
+
+
+@functools.cache
+def _built_for(library: Path) -> int | None:
+    """No file says so, so another process asks the library."""
+    search = filter(None, [str(library.parent), os.getenv("LD_LIBRARY_PATH")])
+    env = {"LD_LIBRARY_PATH": ":".join(search)}
+    try:
+        answer = run([sys.executable, "-I", "-S", "-c", ASK, library], env=env, timeout=60)
+    except ToolFailed:
+        return None  # it needs a library of CUDA's, and verify will name a wrong one
+    return int(answer) // 1000

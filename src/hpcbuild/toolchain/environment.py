@@ -53,7 +53,7 @@ def with_modules(definition: Definition, env: Mapping[str, str]) -> dict[str, st
             f"The toolchain {definition.name} loads modules, and this shell has no module system.",
             "Run from a login shell, where `module` works.",
         )
-    words = [command, *definition.unload_modules, "--", *definition.modules]
+    words = [str(command), *definition.unload_modules, "--", *definition.modules]
     try:
         listing = run(
             ["bash", "-c", LOAD_MODULES, "module", *words], env=env, timeout=MODULE_TIMEOUT

@@ -105,4 +105,6 @@ def _site_problem(glibc: Version) -> str | None:
 
 def _module_system() -> str | None:
     command = module_command(os.environ)
-    return command and ("Lmod" if command.name == "lmod" else "Environment Modules")
+    if command is None:
+        return None
+    return "Lmod" if command.name == "lmod" else "Environment Modules"

@@ -28,6 +28,7 @@ class Toolchain:
     container: Path | None = None
     apptainer: Path | None = None
     binds: tuple[Path, ...] = ()  # what the toolchain itself needs to see in the container
+    glibc: Version | None = None  # that it builds against
     spare_python: Path | None = None  # where hpcbuild's own cannot start in `env`
 
     def command(self, *words: str | Path, binds: tuple[Path, ...] = ()) -> list[str | Path]:

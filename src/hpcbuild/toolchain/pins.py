@@ -1,14 +1,12 @@
 """Named groups of pinned packages, from toolchains/pins/."""
 
+import functools
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from hpcbuild import sources
 from hpcbuild.toolchain.shipped import shipped
-
-Keep = Callable[[str], bool]  # takes a path within a package
 
 
 @dataclass(frozen=True)
@@ -23,11 +21,6 @@ class CondaGroup:
 
     def fetch(self, offline: bool) -> list[Path]:
         return sources.fetch_conda(self.pins, offline)
-
-    def unpack(self, package: Path, destination: Path, keep: Keep) -> None:
-        from hpcbuild.sources.rattler_calls import extract
-
-        extract(package, destination)  # rattler takes it all
 
 
 @dataclass(frozen=True)
@@ -45,9 +38,6 @@ class DebianGroup:
         components = ("main", "non-free")
         return sources.fetch_debian_binaries(self.suite, components, self.packages, offline)
 
-    def unpack(self, package: Path, destination: Path, keep: Keep) -> None:
-        sources.unpack_archive(package, destination, keep)
-
 
 @dataclass(frozen=True)
 class WheelGroup:
@@ -61,9 +51,6 @@ class WheelGroup:
 
     def fetch(self, offline: bool) -> list[Path]:
         return [sources.fetch_wheel(self.pin, offline)]
-
-    def unpack(self, package: Path, destination: Path, keep: Keep) -> None:
-        sources.unpack_archive(package, destination, keep)
 
 
 Group = CondaGroup | DebianGroup | WheelGroup
@@ -82,13 +69,14 @@ def group(name: str) -> Group:
     return conda_group(name)
 
 
+@functools.cache
 def conda_group(*names: str) -> CondaGroup:
     """The union of those groups."""
     files = {file: sha256 for name in names for file, sha256 in shipped("pins/conda")[name].items()}
-    return CondaGroup(tuple(_conda_pin(file, sha256) for file, sha256 in files.items()))
+    return CondaGroup(tuple(conda_pin(file, sha256) for file, sha256 in files.items()))
 
 
-def _conda_pin(file: str, sha256: str) -> sources.CondaPin:
+def conda_pin(file: str, sha256: str) -> sources.CondaPin:
     subdir, stem, extension = re.split(r"/|(?=\.conda$|\.tar\.bz2$)", file)
     name, version, build = stem.rsplit("-", 2)
     return sources.CondaPin(name, version, build, sha256, subdir, extension)

@@ -5,7 +5,7 @@ import os
 import sys
 from pathlib import Path
 
-from hpcbuild.errors import ToolFailed
+from hpcbuild.errors import Refused, ToolFailed
 from hpcbuild.paths import TOOLCHAINS, home
 from hpcbuild.process import run
 from hpcbuild.toolchain.choice import HELPER_SPECS, LINK_FLAGS, PinnedCompilers, ToolchainChoice
@@ -13,6 +13,7 @@ from hpcbuild.toolchain.environment import compile_environment
 from hpcbuild.toolchain.gcc_probe import BINUTILS
 from hpcbuild.toolchain.model import Toolchain
 from hpcbuild.toolchain.prefixes import SPARE_BINUTILS, SPARE_PYTHON, TOOLS, TRIPLET, Prefix
+from hpcbuild.toolchain.runtime import host_runtime
 from hpcbuild.toolchain.site_compilers import sysroot_flags
 
 TOOL_NAMES = ("cmake", "ninja", "ccache", "make", "patch", "protoc")
@@ -30,6 +31,12 @@ def has_toolchain(choice: ToolchainChoice) -> bool:
 
 
 def provision_toolchain(choice: ToolchainChoice, *, offline: bool) -> Toolchain:
+    if choice.glibc > (here := host_runtime().glibc):
+        raise Refused(
+            f"The toolchain {choice.name} builds against glibc {choice.glibc}. This host has"
+            f" {here}, so it could not run what it builds.",
+            f"Build on a host with glibc {choice.glibc} or later.",
+        )
     needed = _needed(choice)
     for prefix in needed:
         prefix.provision(offline=offline)
@@ -75,6 +82,7 @@ def provision_toolchain(choice: ToolchainChoice, *, offline: bool) -> Toolchain:
         container=definition.container,
         apptainer=apptainer,
         binds=tuple(filter(None, [home(), TOOLCHAINS, definition.sysroot])),
+        glibc=choice.glibc,
         spare_python=SPARE_PYTHON.folder / "bin" / "python3" if SPARE_PYTHON in needed else None,
     )
 

@@ -1,16 +1,32 @@
 """A loader that is no newer than the ceiling, for load tests."""
 
+from pathlib import Path
+
 from hpcbuild.errors import Refused
-from hpcbuild.toolchain.model import Runtime
+from hpcbuild.files import published
+from hpcbuild.paths import home
+from hpcbuild.process import run
+from hpcbuild.toolchain.model import Runtime, Toolchain
 from hpcbuild.toolchain.prefixes import Prefix
 from hpcbuild.verify.this_host import host_glibc
 from hpcbuild.versions import Version
 
-# Newest first. Each glibc comes with the libstdc++, libgcc_s and libz of its time.
-OLD_SYSTEMS = {
-    "GCC 8's C++ runtime, as on RHEL 8": Prefix(("sysroot-2.28", "system-libraries-gcc-8")),
-    "GCC 4.8's C++ runtime, as on CentOS 7": Prefix(("sysroot-2.17", "system-libraries-gcc-4.8")),
-}
+# Each is a glibc with a libstdc++, libgcc_s and libz, and the GLIBCXX that those give. The first
+# that suits is taken, so GCC 7's serves only binaries that link the C++ runtime dynamically.
+OLD_SYSTEMS = (
+    ("GCC 8's C++ runtime, as on RHEL 8", "sysroot-2.28", "gcc-8", (3, 4, 25)),
+    ("GCC 4.8's C++ runtime, as on CentOS 7", "sysroot-2.17", "gcc-4.8", (3, 4, 19)),
+    ("GCC 7's C++ runtime", "sysroot-2.17", "gcc-7", (3, 4, 24)),
+)
+LOADER = "ld-linux-x86-64.so.2"
+COPY_GLIBC = f"""
+set -e
+into=$1; shift
+from=$(dirname "$("$@" -print-file-name=libc.so.6)")
+mkdir "$into"
+cd "$from"
+cp -L {LOADER} libc.so.6 libm.so.6 libdl.so.2 libpthread.so.0 librt.so.1 libutil.so.1 "$into"
+"""
 
 
 def host_runtime() -> Runtime:
@@ -18,17 +34,27 @@ def host_runtime() -> Runtime:
     return Runtime(f"this host's glibc {glibc}", glibc, loader=None, library_dirs=())
 
 
-def provision_runtime(glibc_max: Version, *, offline: bool) -> Runtime:
+def provision_runtime(
+    glibc_max: Version,
+    *,
+    offline: bool,
+    toolchain: Toolchain | None = None,
+    glibcxx_min: Version | None = None,
+) -> Runtime:
+    """What `toolchain` builds may need all of its glibc, so the loader is no older than that."""
     host = host_runtime()
     if host.glibc <= glibc_max:
         return host
-    description, prefix = _old_system(glibc_max)
+    description, prefix = _old_system(glibc_max, glibcxx_min)
     prefix.provision(offline=offline)
+    glibc, folder = prefix.glibc, prefix.sysroot / "lib64"
+    if toolchain and toolchain.glibc and toolchain.glibc > glibc:
+        glibc, folder = toolchain.glibc, _glibc_of(toolchain)
     return Runtime(
-        description=f"glibc {prefix.glibc} with {description}",
-        glibc=prefix.glibc,
-        loader=prefix.sysroot / "lib64" / "ld-linux-x86-64.so.2",
-        library_dirs=(prefix.sysroot / "lib64", prefix.folder / "lib"),
+        description=f"glibc {glibc} with {description}",
+        glibc=glibc,
+        loader=folder / LOADER,
+        library_dirs=(folder, prefix.folder / "lib"),
     )
 
 
@@ -42,10 +68,24 @@ def has_runtime(glibc_max: Version) -> bool:
     return host_runtime().glibc <= glibc_max or _old_system(glibc_max)[1].is_at_hand()
 
 
-def _old_system(glibc_max: Version) -> tuple[str, Prefix]:
-    for description, prefix in OLD_SYSTEMS.items():
-        if prefix.glibc <= glibc_max:
+def _glibc_of(toolchain: Toolchain) -> Path:
+    """A copy, since the files may be inside an image."""
+    folder = home() / "toolchains" / f"glibc-{toolchain.glibc}-{toolchain.identity[:12]}"
+    if not folder.is_dir():
+        with published(folder) as draft:
+            script = ("/bin/sh", "-c", COPY_GLIBC, "sh")
+            command = toolchain.command(*script, draft, toolchain.cc, *toolchain.compile_flags)
+            run(command, env=toolchain.env)
+    return folder
+
+
+def _old_system(glibc_max: Version, glibcxx_min: Version | None = None) -> tuple[str, Prefix]:
+    for description, sysroot, gcc, glibcxx in OLD_SYSTEMS:
+        prefix = Prefix((sysroot, f"system-libraries-{gcc}"))
+        if prefix.glibc <= glibc_max and glibcxx >= (glibcxx_min or ()):
             return description, prefix
+    with_runtime = f" with a C++ runtime that has GLIBCXX_{glibcxx_min}" if glibcxx_min else ""
     raise Refused(
-        f"There is no loader as old as glibc {glibc_max}.", f"The oldest is {prefix.glibc}."
+        f"There is no loader as old as glibc {glibc_max}{with_runtime} to test with.",
+        "Run this on a host within the ceiling.",
     )

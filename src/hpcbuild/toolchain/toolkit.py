@@ -53,10 +53,9 @@ def require_toolkit(folder: Path) -> Toolkit:
     return toolkit
 
 
-@functools.cache
 def read_toolkit(folder: Path) -> Toolkit | None:
     home = _home(folder)
-    version = home and _nvcc_version(home / "bin" / "nvcc")
+    version = _nvcc_version(home / "bin" / "nvcc") if home else None
     if home is None or version is None:
         return None
     # NVIDIA's HPC SDK keeps the maths libraries in math_libs/X.Y, beside cuda/X.Y.
@@ -104,6 +103,7 @@ def _home(folder: Path) -> Path | None:
     return home.parents[1] if home.match(DEBIAN_FOLDER) else home
 
 
+@functools.cache
 def _behind_wrapper(wrapper: Path) -> Path | None:
     """Where the nvcc is that a site's script, or the HPC SDK's compilers/bin/nvcc, passes on to."""
     try:
@@ -115,6 +115,7 @@ def _behind_wrapper(wrapper: Path) -> Path | None:
     return Path(found[1]).resolve() if found else None
 
 
+@functools.cache
 def _nvcc_version(nvcc: Path) -> Version | None:
     try:
         banner = run([nvcc, "--version"], timeout=NVCC_TIMEOUT)

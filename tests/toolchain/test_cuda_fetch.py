@@ -1,0 +1,112 @@
+import shutil
+import zipfile
+
+import pytest
+from support.old_compiler import compile_c, old_runtime
+from support.toolkits import miniature_toolkit, write
+
+from hpcbuild.errors import Refused, ToolFailed
+from hpcbuild.files import sha256_of
+from hpcbuild.process import run
+from hpcbuild.sources.store import stored_path
+from hpcbuild.toolchain import (
+    choose_cuda,
+    choose_toolchain,
+    has_cuda,
+    locate_cuda,
+    provision_toolchain,
+)
+from hpcbuild.toolchain.cuda_fetch import fetchable_cudnn
+from hpcbuild.toolchain.cuda_rules import cuda_rules
+from hpcbuild.toolchain.cudnn import SUB_LIBRARIES
+from hpcbuild.toolchain.pins import group, group_names
+from hpcbuild.toolchain.shipped import shipped
+from hpcbuild.versions import Version
+
+GLIBC = Version((2, 28))
+OPEN_ALL = """
+#include <dlfcn.h>
+#include <stdio.h>
+int main(int count, char **paths) {
+  while (--count) if (!dlopen(paths[count], RTLD_NOW)) puts(dlerror());
+}
+"""
+
+
+def test_each_release_has_a_cudnn_that_its_rule_accepts():
+    for release, rule in cuda_rules().items():
+        name = fetchable_cudnn(release).name
+        _, version, _, major = name.split("-")
+        assert name in group_names() and int(major) == release[0]
+        assert rule.accepts_cudnn(Version.parse(version))
+        assert Version.parse(version)[0] == rule.cudnn[0][0]
+
+
+def test_nothing_is_fetched_unasked(empty_home):
+    with pytest.raises(Refused, match=r"no complete CUDA 12\.6") as refusal:
+        locate_cuda(choose_cuda("12.6", None, GLIBC), fetch=False, offline=False)
+    assert "--fetch-cuda" in refusal.value.fix
+    assert not empty_home.exists()
+
+
+@pytest.mark.parametrize(("release", "why"), [("11.2", "no apt-get"), ("11.5", "CUDA 11.5.")])
+def test_no_way_to_get_it_is_said_before_any_download(empty_home, monkeypatch, release, why):
+    monkeypatch.setenv("PATH", "/nonexistent")
+    choice = choose_cuda(release, None, GLIBC)
+    with pytest.raises(Refused, match=why) as refusal:
+        locate_cuda(choice, fetch=True, offline=True)
+    assert "--cuda-home" in refusal.value.fix and "can get 12.2, 12.4, 12.6" in refusal.value.fix
+    assert not has_cuda(choice) and not empty_home.exists()
+
+
+def test_only_the_missing_part_is_fetched_and_later_found(
+    empty_home, tmp_path, monkeypatch, capsys
+):
+    wheel = tmp_path / "cudnn.whl"
+    with zipfile.ZipFile(wheel, "w") as bundle:
+        macros = "#define CUDNN_MAJOR 9\n#define CUDNN_MINOR 3\n#define CUDNN_PATCHLEVEL 0\n"
+        bundle.writestr("nvidia/cudnn/include/cudnn_version.h", macros)
+        for part in ("", *(f"_{part}" for part in SUB_LIBRARIES[9])):
+            bundle.writestr(f"nvidia/cudnn/lib/libcudnn{part}.so.9", "")
+        bundle.writestr("nvidia/cudnn/lib/__init__.py", "")
+        bundle.writestr("nvidia_cudnn_cu12-9.3.dist-info/License.txt", "terms")
+    choice = choose_cuda("12.6", None, GLIBC, miniature_toolkit(tmp_path / "cuda", "12.6"))
+    name = fetchable_cudnn(choice.version).name
+    monkeypatch.setitem(shipped("pins/pypi")[name], "sha256", sha256_of(wheel))
+    with pytest.raises(ToolFailed, match="--offline"):
+        locate_cuda(choice, fetch=True, offline=True)
+
+    pin = group(name).pin
+    shutil.copyfile(wheel, write(stored_path(pin.file_name, pin.sha256)))
+    assert has_cuda(choice)
+    cuda = locate_cuda(choice, fetch=True, offline=True)
+    assert "accepts NVIDIA's cuDNN" in capsys.readouterr().err
+    assert (cuda.is_fetched, cuda.is_cudnn_fetched) == (False, True)
+    assert [licence.read_text() for licence in cuda.licences] == ["terms"]
+    assert not (cuda.cudnn_library_dir / "__init__.py").exists()
+    assert locate_cuda(choice, fetch=False, offline=True) == cuda
+
+
+@pytest.mark.real_files
+@pytest.mark.parametrize("release", ["11.2", "11.8", "12.6", "13.0"])
+def test_fetched_cuda_compiles_and_loads_on_its_oldest_glibc(release, tmp_path):
+    choice = choose_cuda(release, None, GLIBC)
+    cuda = locate_cuda(choice, fetch=True, offline=False)
+    assert cuda.version.series == choice.version and cuda.is_fetched and cuda.licences
+    listed = set(run([cuda.nvcc, "--list-gpu-code"]).split())
+    assert {f"sm_{each}" for each in choice.rule.architectures} <= listed
+
+    tools = provision_toolchain(choose_toolchain(None, choice, GLIBC), offline=False)
+    source = "#include <cub/version.cuh>\n#include <cudnn.h>\n__global__ void kernel() {}"
+    words = [cuda.nvcc, "-ccbin", tools.cuda_host_cxx, f"-I{cuda.cudnn_include_dir}", "-c"]
+    run([*words, write(tmp_path / "k.cu", source)], env=tools.env, cwd=tmp_path)
+
+    runtime = old_runtime(str(choice.rule.glibc))
+    folders = [*cuda.library_dirs, cuda.cudnn_library_dir]
+    libraries = {path.resolve(strict=True) for folder in folders for path in folder.glob("*.so*")}
+    search = ":".join(map(str, [*runtime.library_dirs, *folders]))
+    opener = compile_c(OPEN_ALL, tmp_path / "open", "-ldl", "-no-pie")
+    assert len(libraries) > 12
+    assert not run(
+        [runtime.loader, "--inhibit-cache", "--library-path", search, opener, *libraries]
+    )
