@@ -12,7 +12,7 @@ from hpcbuild.errors import Refused
 from hpcbuild.finish import MANIFEST, Manifest, read_manifest
 from hpcbuild.install.naming import Layout, module_folder, module_name
 from hpcbuild.install.permissions import Permissions, check_writable
-from hpcbuild.install.rendering import Format, render
+from hpcbuild.install.rendering import Format, check_templates, render
 
 # The stamp is outside the templates. It marks a file as ours to replace or remove.
 _STAMP = "hpcbuild-module-1"
@@ -38,6 +38,8 @@ def check_module(prefix: Path, options: ModuleOptions) -> None:
         raise Refused(f"The module root {root} is inside the prefix.", "Keep the two apart.")
     check_writable(root)
     _check_search_path(prefix)
+    if options.templates:
+        check_templates(options.templates, options.format)
 
 
 def module_text(prefix: Path, options: ModuleOptions) -> str:

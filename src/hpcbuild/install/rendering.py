@@ -1,13 +1,18 @@
 """The text of a module file, in Lua or Tcl."""
 
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from hpcbuild.errors import Refused
 from hpcbuild.finish import Manifest
 from hpcbuild.install.naming import module_name
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
 
 Format = Literal["lua", "tcl"]
 
@@ -24,19 +29,27 @@ _SEARCH_PATHS = (
 
 
 def lua_string(value: object) -> str:
-    return '"' + re.sub(r'[\\"\x00-\x1f]', lambda m: _lua_escape(m[0]), str(value)) + '"'
+    text = re.sub(r'[\\"]', r"\\\g<0>", str(value)).replace("\n", "\\n")
+    text = re.sub(r"[\x00-\x1f]", lambda control: f"\\{ord(control[0]):03d}", text)
+    return f'"{text}"'
 
 
 def tcl_string(value: object) -> str:
-    return '"' + re.sub(r'[\\"$\[\]{}\x00-\x1f]', lambda m: _tcl_escape(m[0]), str(value)) + '"'
+    text = re.sub(r'[\\"$\[\]{}]', r"\\\g<0>", str(value)).replace("\n", "\\n")
+    return '"' + re.sub(r"[^ -~]+", _tcl_bytes, text) + '"'
 
 
-def _lua_escape(char: str) -> str:
-    return "\\n" if char == "\n" else f"\\{ord(char):03d}" if char < " " else f"\\{char}"
+def _tcl_bytes(match: re.Match[str]) -> str:
+    """Decoded as Tcl will encode them, so the same bytes come out in any locale, C included."""
+    escaped = "".join(f"\\{byte:03o}" for byte in os.fsencode(match[0]))
+    return f"[encoding convertfrom {escaped}]"
 
 
-def _tcl_escape(char: str) -> str:
-    return "\\n" if char == "\n" else f"\\{ord(char):03o}" if char < " " else f"\\{char}"
+def check_templates(templates: Path, format: Format) -> None:
+    """Find the errors that show without a manifest."""
+    with _environment(templates, format) as environment:
+        for path in templates.glob(f"*.{format}.jinja"):
+            environment.get_template(path.name)
 
 
 def render(
@@ -46,20 +59,8 @@ def render(
     requires: Sequence[str],
     templates: Path | None,
 ) -> str:
-    import jinja2
-
-    shipped = jinja2.FileSystemLoader(_SHIPPED_TEMPLATES)
-    own = [jinja2.FileSystemLoader(templates, encoding="utf-8-sig")] if templates else []
-    environment = jinja2.Environment(
-        loader=jinja2.ChoiceLoader([*own, shipped, jinja2.PrefixLoader({"hpcbuild": shipped})]),
-        # Whatever a template prints is a string literal, so no site can forget to quote.
-        finalize=lua_string if format == "lua" else tcl_string,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        keep_trailing_newline=True,
-    )
     names = [f"{manifest.package}.{format}.jinja", f"module.{format}.jinja"]
-    try:
+    with _environment(templates, format) as environment:
         return environment.select_template(names).render(
             name=module_name(manifest),
             prefix=str(prefix),
@@ -73,9 +74,31 @@ def render(
                 if (prefix / folder).is_dir()
             ],
         )
+
+
+@contextmanager
+def _environment(templates: Path | None, format: Format) -> Iterator["Environment"]:
+    import jinja2
+
+    shipped = jinja2.FileSystemLoader(_SHIPPED_TEMPLATES)
+    own = [jinja2.FileSystemLoader(templates, encoding="utf-8-sig")] if templates else []
+    try:
+        yield jinja2.Environment(
+            loader=jinja2.ChoiceLoader([*own, shipped, jinja2.PrefixLoader({"hpcbuild": shipped})]),
+            # Whatever a template prints is a string literal, so no site can forget to quote.
+            finalize=lua_string if format == "lua" else tcl_string,
+            undefined=jinja2.StrictUndefined,
+            trim_blocks=True,
+            keep_trailing_newline=True,
+        )
     except jinja2.TemplateSyntaxError as error:
         raise Refused(f"{error.filename}, line {error.lineno}: {error.message}.") from error
-    except (jinja2.TemplateError, UnicodeError) as error:
+    except RecursionError as error:
+        raise Refused(
+            f"A module template in {templates} extends itself.",
+            f'Extend the shipped one as "hpcbuild/module.{format}.jinja".',
+        ) from error
+    except (jinja2.TemplateError, UnicodeError, TypeError) as error:
         raise Refused(f"A module template in {templates} failed: {error}.") from error
 
 
