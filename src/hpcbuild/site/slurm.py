@@ -1,0 +1,170 @@
+"""Hand a site's variants to Slurm: a job for each, after the jobs of what it needs."""
+
+import os
+import shlex
+import shutil
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from hpcbuild.build import fetch_inputs
+from hpcbuild.errors import Refused, ToolFailed
+from hpcbuild.files import fingerprint
+from hpcbuild.finish import MANIFEST, changed_files, read_manifest
+from hpcbuild.paths import home
+from hpcbuild.process import run
+from hpcbuild.site.converge import HPCBUILD, BuildOptions, Result, for_each, prepare, publish
+from hpcbuild.site.loading import Site, Variant
+from hpcbuild.site.model import Job
+from hpcbuild.site.state import loaded_as, modules_by_prefix
+
+GPU_TEST_TIME = "0:15:00"
+LONGEST_POLL_SECONDS = 30
+
+
+def submit(site: Site, variants: Sequence[Variant], options: BuildOptions) -> list[Result]:
+    if not shutil.which("sbatch"):
+        raise Refused("sbatch is not on PATH.", "Run this on a login node, or leave out --slurm.")
+    prepare(site, variants)
+    modules, queued = modules_by_prefix(site.file.module_root), _queued_jobs()
+    build_jobs: dict[str, str] = {}
+
+    def submit_one(variant: Variant) -> Result:
+        is_whole = _is_whole(variant.prefix)
+        awaits_gpu = site.needs_gpu_test(variant) and not (is_whole and variant.prefix in modules)
+        if is_whole and not awaits_gpu:
+            return publish(site, variant, "current")
+        jobs = []
+        if not is_whole:
+            if not options.offline:
+                fetch_inputs(variant.plan)  # once, and here: compute nodes may have no network
+            after = [build_jobs[name] for name in variant.needs if name in build_jobs]
+            build_jobs[variant.name] = _submit(site, variant, "build", after, options, queued)
+            jobs.append(build_jobs[variant.name])
+        if awaits_gpu:
+            jobs.append(_submit(site, variant, "test", jobs, options, queued))
+        return Result(variant.name, "submitted", f"job {', '.join(jobs)}")
+
+    return for_each(variants, submit_one)
+
+
+def wait_for(site: Site, submitted: Sequence[Result]) -> list[Result]:
+    """Wait until the jobs have left the queue. The tree tells how they did: sacct may be off."""
+    variants = {variant.name: variant for variant in site.variants}
+    waiting = [variants[result.name] for result in submitted if result.outcome == "submitted"]
+    names = {_job_name(variant, step) for variant in waiting for step in ("build", "test")}
+    pause = 1.0
+    while names & _queued_jobs().keys():
+        time.sleep(pause)
+        pause = min(pause * 1.1, LONGEST_POLL_SECONDS)
+    results = {result.name: result for result in submitted}
+    modules = modules_by_prefix(site.file.module_root)
+    for variant in waiting:
+        name, prefix = variant.name, variant.prefix
+        if prefix in modules and _is_whole(prefix):
+            results[name] = Result(name, "installed", loaded_as(modules[prefix]))
+        elif lacking := [n for n in variant.needs if n in results and results[n].exit_code]:
+            results[name] = Result(name, "skipped", f"needs {lacking[0]}", ToolFailed.exit_code)
+        else:
+            results[name] = Result(
+                name, "failed", f"see {_log(site, variant)}", ToolFailed.exit_code
+            )
+    return list(results.values())
+
+
+def _is_whole(prefix: Path) -> bool:
+    return (prefix / MANIFEST).exists() and not changed_files(prefix, read_manifest(prefix))
+
+
+def _submit(
+    site: Site,
+    variant: Variant,
+    step: str,
+    after: Sequence[str],
+    options: BuildOptions,
+    queued: dict[str, str],
+) -> str:
+    """The id of the step's job. One that is in the queue already is not submitted twice."""
+    name = _job_name(variant, step)
+    if name in queued:
+        return queued[name]
+    job = _build_job(site) if step == "build" else _gpu_job(site)
+    script = _jobs_folder(site) / f"{variant.name}.{step}.sh"
+    site.permissions.write_text(script, _script(site, variant, job, step, options))
+    settings = {
+        "job-name": name,
+        "chdir": script.parent,
+        "output": _as_file_pattern(_log(site, variant)),
+        "open-mode": "append",
+        "export": "ALL",
+        "partition": job.partition,
+        "account": job.account,
+        "time": job.time,
+        "dependency": after and ":".join(["afterok", *after]),
+        "kill-on-invalid-dep": "yes",
+    }
+    flags = [f"--{key}={value}" for key, value in settings.items() if value]
+    answer = run(["sbatch", "--parsable", "--nodes=1", *flags, *job.options, script])
+    return answer.splitlines()[-1].partition(";")[0]
+
+
+def _build_job(site: Site) -> Job:
+    slurm = site.file.slurm
+    cpus = f"--cpus-per-task={slurm.cpus}" if slurm.cpus else "--exclusive"
+    return slurm.model_copy(update={"options": (cpus, *slurm.options)})
+
+
+def _gpu_job(site: Site) -> Job:
+    slurm = site.file.slurm
+    own = slurm.gpu_test or Job()
+    asks_for_gpu = any(option.startswith(("--gres", "--gpus", "-G")) for option in own.options)
+    return Job(
+        partition=own.partition or slurm.partition,
+        account=own.account or slurm.account,
+        time=own.time or GPU_TEST_TIME,
+        options=own.options if asks_for_gpu else ("--gres=gpu:1", *own.options),
+        setup=own.setup or slurm.setup,
+    )
+
+
+def _script(site: Site, variant: Variant, job: Job, step: str, options: BuildOptions) -> str:
+    command = [*HPCBUILD, "site", step, str(site.path), "--only", variant.name]
+    if step == "build":
+        command += ["--offline"] if options.offline else []
+        command += ["--jobs", str(options.jobs)] if options.jobs else []
+    lines = [
+        "#!/bin/bash",
+        "set -e",
+        *job.setup,
+        f"export HPCBUILD_HOME={shlex.quote(str(home()))}",
+        f"exec {shlex.join(command)}",  # exec, so that the time limit's SIGTERM reaches it
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _jobs_folder(site: Site) -> Path:
+    return site.file.install_root.resolve() / ".jobs"
+
+
+def _log(site: Site, variant: Variant) -> Path:
+    return _jobs_folder(site) / f"{variant.name}.log"
+
+
+def _as_file_pattern(path: Path) -> str:
+    """Slurm expands %j and the like, except in a name with a backslash, which it unescapes."""
+    special = "\\" if "\\" in str(path) else "%"
+    return str(path).replace(special, special * 2)
+
+
+def _job_name(variant: Variant, step: str) -> str:
+    return f"hpcbuild-{variant.plan.package}-{step}-{fingerprint(variant.prefix)[:10]}"
+
+
+def _queued_jobs() -> dict[str, str]:
+    """This user's jobs that have work ahead, as name: id. One that is completing has none."""
+    # SQUEUE_PARTITION and its kin in the user's profile would hide some.
+    env = {key: value for key, value in os.environ.items() if not key.startswith("SQUEUE_")}
+    command = ["squeue", "--noheader", "--all", f"--user={os.getuid()}", "--format=%i %j"]
+    command += ["--states=PENDING,CONFIGURING,RUNNING,SUSPENDED"]
+    rows = (line.partition(" ") for line in run(command, env=env).splitlines())
+    return {name: job for job, _, name in rows}
