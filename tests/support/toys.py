@@ -16,7 +16,7 @@ def toy_command(package, *words):
     """The command line that `hpcbuild ort` is, for a toy."""
     program = (
         "import os, sys; from hpcbuild import cli; from hpcbuild.cli.build_command import *;"
-        f"os.environ['HPCBUILD_RECIPE_PATH'] = {str(RECIPES)!r};"
+        f"os.environ.setdefault('HPCBUILD_RECIPE_PATH', {str(RECIPES)!r});"
         f"cli.hpcbuild = build_command('toy', {package!r}, ''); cli.main()"
     )
     return [sys.executable, "-c", program, "--glibc-max", "2.26", *map(str, words)]

@@ -31,7 +31,7 @@ def install_plan(plan: Plan, settings: Settings) -> Outcome:
     if plan.cuda:
         cuda = toolchain.locate_cuda(plan.cuda, fetch=fetches_cuda, offline=settings.offline)
     manifest = _manifest(plan, cuda)
-    if installed := _current_install(settings.prefix, manifest):
+    if installed := current_install(settings.prefix, manifest):
         note(f"{settings.prefix} is up to date.")
         outcome = Outcome(settings.prefix, installed, "current")
     else:
@@ -82,7 +82,7 @@ def _gather(plan: Plan, settings: Settings, *, new_cuda: bool) -> None:
         fetch_sources(each, offline=settings.offline)
 
 
-def _current_install(prefix: Path, wanted: finish.Manifest) -> finish.Manifest | None:
+def current_install(prefix: Path, wanted: finish.Manifest) -> finish.Manifest | None:
     if not (prefix / finish.MANIFEST).exists():
         return None
     found = finish.read_manifest(prefix)
@@ -94,7 +94,9 @@ def _build_and_deliver(
     plan: Plan, manifest: finish.Manifest, cuda: Cuda | None, settings: Settings
 ) -> Outcome:
     tools = toolchain.provision_toolchain(plan.toolchain, offline=settings.offline)
-    runtime = toolchain.provision_runtime(plan.target.glibc, offline=settings.offline)
+    runtime = toolchain.provision_runtime(
+        plan.target.glibc, offline=settings.offline, toolchain=tools
+    )
     packages: dict[str, CachedPackage] = {}
     has_compiled = False
     for each in plan.walk():

@@ -20,7 +20,8 @@ def default_jobs(job_memory_gb: float) -> int:
 def memory_limit(root: Path = Path("/")) -> int:
     """Bytes: the least of what is free, what the cgroups allow and what Slurm granted."""
     meminfo = dict(line.split()[:2] for line in (root / "proc/meminfo").read_text().splitlines())
-    limits = [int(meminfo["MemAvailable:"]) * 1024, *_cgroup_limits(root)]
+    free_kb = meminfo.get("MemAvailable:", meminfo["MemTotal:"])  # an old kernel lacks the first
+    limits = [int(free_kb) * 1024, *_cgroup_limits(root)]
     granted_mb = int(os.environ.get("SLURM_MEM_PER_NODE", 0))
     return min([*limits, granted_mb * 2**20] if granted_mb else limits)
 

@@ -23,5 +23,5 @@ class Settings:
 class Outcome:
     prefix: Path
     manifest: Manifest
-    how: Literal["built", "cached", "current"]
+    how: Literal["built", "cached", "current", "prebuilt"]
     tarball: Path | None = None
