@@ -37,7 +37,7 @@ sources:
           sha256: 8d5e983c36037003615e5a02d36b18fc286541bf52de1a78f6cf9f32005a820e
         - git: https://github.com/onnx/onnx.git
           commit: b8baa8446686496da4cc8fda09f2b6fe65c2a02c
-    protobuf: &protobuf
+    protobuf:
       version: "3.21.12"
       license: BSD-3-Clause
       origins:
@@ -48,7 +48,7 @@ sources:
           sha256: 930c2c3b5ecc6c9c12615cf5ad93f1cd6e12d0aba862b572e076259970ac3a53
         - git: https://github.com/protocolbuffers/protobuf.git
           commit: f0dc78d7e6e331b8c6bb2d5283e06aa26883ca7c
-    re2: &re2
+    re2:
       version: "20240702"
       license: BSD-3-Clause
       origins:
@@ -59,7 +59,7 @@ sources:
           sha256: eb2df807c781601c14a260a507a5bb4509be1ee626024cb45acbd57cb9d4032b
         - git: https://github.com/google/re2.git
           commit: 6dcd83d60f7944926bfd308cc13979fc53dd69ca
-    flatbuffers: &flatbuffers
+    flatbuffers:
       version: "23.5.26"
       license: Apache-2.0
       origins:
@@ -70,7 +70,7 @@ sources:
           sha256: 1cce06b17cddd896b6d73cc047e36a254fb8df4d7ea18a46acf16c4c0cd3f3f3
         - git: https://github.com/google/flatbuffers.git
           commit: 0100f6a5779831fa7a651e4b67ef389a8752bd9b
-    date: &date
+    date:
       version: "3.0.3"
       license: MIT
       origins:
@@ -81,7 +81,7 @@ sources:
           sha256: 30de45a34a2605cca33a993a9ea54e8f140f23b1caf1acf3c2fd436c42c7d942
         - git: https://github.com/HowardHinnant/date.git
           commit: 5bdb7e6f31fac909c090a46dbd9fea27b6e609a4
-    gsl: &gsl
+    gsl:
       version: "4.0.0"
       license: MIT
       origins:
@@ -92,7 +92,7 @@ sources:
           sha256: f0e32cb10654fea91ad56bde89170d78cfbf4363ee0b01d8f097de2ba49f6ce9
         - git: https://github.com/microsoft/GSL.git
           commit: a3534567187d2edc428efd3f13466ff75fe5805c
-    safeint: &safeint
+    safeint:
       version: "3.0.28a"
       license: MIT
       origins:
@@ -101,7 +101,7 @@ sources:
           sha256: 1452fb53eaa0076ac2035d914be9be1f92f8b67746a9b53a084a0649d8e0efe5
         - url: https://github.com/dcleblanc/SafeInt/archive/refs/tags/3.0.28a.tar.gz
           sha256: 9e652d065a3cef80623287d5dc61edcf6a95ddab38a9dfeb34f155261fc9cef7
-    json: &json
+    json:
       version: "3.11.3"
       license: MIT
       origins:
@@ -112,7 +112,7 @@ sources:
           sha256: 0d8ef5af7f9794e3263480193c491549b2ba6cc74bb018906202ada498a79406
         - git: https://github.com/nlohmann/json.git
           commit: 9cca280a4d0ccf0c08f47a99aa71d1b0e52f8d03
-    cpuinfo: &cpuinfo
+    cpuinfo:
       version: "39ea79a"
       license: BSD-2-Clause
       origins:
@@ -121,7 +121,7 @@ sources:
           sha256: 2a10028948f7f0663c56cc34405484391ee3d7ccdf09fe51d73897937b99d9d4
         - git: https://github.com/pytorch/cpuinfo.git
           commit: 39ea79a3c132f4e678695c579ea9353d2bd29968
-    eigen: &eigen
+    eigen:
       version: "5.0.1"
       license: MPL-2.0
       origins:
@@ -140,7 +140,7 @@ sources:
           sha256: e9c326dc8c05cd1e044c71f30f1b2e34a6161a3b6ecf445d56b53ff1669e3dec
         - git: https://gitlab.com/libeigen/eigen.git
           commit: bc3b39870ecb690a623a3f49149a358b95c5781d
-    mp11: &mp11
+    mp11:
       version: "1.82.0"
       license: BSL-1.0
       origins:
@@ -171,7 +171,7 @@ sources:
             nvidia_cutlass-3.5.1.0.dist-info/LICENSE.txt: LICENSE.txt
         - git: https://github.com/NVIDIA/cutlass.git
           commit: f7b19de32c5d1f3cedfc735c2849f12b537522ee
-    cudnn_frontend: &cudnn_frontend
+    cudnn_frontend:
       version: "1.8.0"
       license: MIT
       when: cuda
@@ -182,48 +182,3 @@ sources:
         - git: https://github.com/NVIDIA/cudnn-frontend.git
           commit: 936021bfed8c91dc416af1588b2c4eca631a9e45
 
-  # None of this release's own pins has been fetched or compiled.
-  "1.23.2":
-    onnxruntime:
-      version: "1.23.2"
-      license: MIT
-      leave_out: *not_compiled
-      origins:
-        - debian: onnxruntime_1.23.2+dfsg.orig.tar.xz
-          suite: sid
-          sha256: c601bdc18b542435e5a0149ca18dc353106e0ed87a38d96ed759f1a82a52ef43
-        - git: https://github.com/microsoft/onnxruntime.git
-          commit: a83fc4d58cb48eb68890dd689f94f28288cf2278
-    abseil:
-      version: "20250512.0"
-      license: Apache-2.0
-      origins:
-        - git: https://github.com/abseil/abseil-cpp.git
-          commit: bc257a88f7c1939f24e0379f14a3589e926c950c
-    onnx:
-      version: "1.18.0"
-      license: Apache-2.0
-      leave_out: [onnx/backend/test/data]
-      origins:
-        - url: https://github.com/onnx/onnx/archive/refs/tags/v1.18.0.tar.gz
-          sha256: b466af96fd8d9f485d1bb14f9bbdd2dfb8421bc5544583f014088fb941a1d21e
-        - git: https://github.com/onnx/onnx.git
-          commit: e709452ef2bbc1d113faf678c24e6d3467696e83
-    protobuf: *protobuf
-    re2: *re2
-    flatbuffers: *flatbuffers
-    date: *date
-    gsl: *gsl
-    safeint: *safeint
-    json: *json
-    cpuinfo: *cpuinfo
-    eigen: *eigen
-    mp11: *mp11
-    cutlass:
-      version: "3.9.2"
-      license: BSD-3-Clause
-      when: cuda
-      origins:
-        - git: https://github.com/NVIDIA/cutlass.git
-          commit: ad7b2f5e84fcfa124cb02b91d5bd26d238c0459e
-    cudnn_frontend: *cudnn_frontend

@@ -5,8 +5,7 @@ license: MIT
 default_version: "1.21.0"
 cuda: compiles
 limits:
-  "1.21.0": {gcc: "9", cuda_from: "11.2", cuda_below: "13.0"}
-  "1.23.2": {gcc: "11.1", cuda_from: "12.0"}
+  "1.21.0": {gcc: "9", cuda_from: "11.2", cuda_below: "14.0"}
 disk_gb: {cpu: 2, cuda: 6}
 job_memory_gb: 2.5
 

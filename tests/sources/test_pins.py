@@ -43,10 +43,6 @@ def test_each_source_has_a_registry_first_and_upstream_last(pin):
     assert pin.cuda_only == (pin.name in ("cutlass", "cudnn_frontend"))
 
 
-def test_every_release_pins_the_same_names():
-    assert {pin.name for pin in load_pins(CONANDATA, "1.23.2")} == {pin.name for pin in PINS}
-
-
 def test_a_windows_copy_of_the_pins_reads_the_same(tmp_path):
     put(tmp_path / "c.yml", b"\xef\xbb\xbf" + CONANDATA.read_bytes().replace(b"\n", b"\r\n"))
     assert load_pins(tmp_path / "c.yml", "1.21.0") == PINS
