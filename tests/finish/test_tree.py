@@ -37,7 +37,7 @@ def user(tmp_path_factory):
 def make_provider(root, nvidia, *flags):
     major, cudnn, cuda = nvidia
     source = f"int {CHECKS[major]}(void); int enter(void) {{ return {CHECKS[major]}(); }}"
-    needed = (cudnn / f"libcudnn.so.{major}", cuda / "libcublas.so.11")
+    needed = (cudnn / f"libcudnn.so.{major}", cuda / "libcublas.so.11", cuda / "libcudart.so.11.0")
     return compile_library(source, root / "lib/provider.so", *needed, *flags)
 
 
@@ -71,8 +71,8 @@ def test_a_bundle_is_the_unchanged_closure_and_outlives_the_cache(tmp_path, nvid
 
     bundled = {path.name: path for path in (root / "lib/bundled").iterdir()}
     originals = {path.name: path for path in cudnn.glob(f"*.so.{major}")}
-    originals |= {path.name: path for path in cuda.glob("libcublas*.11")}
-    originals |= {path.name: path for path in cuda.glob("libnvrtc*.11.2")}
+    for pattern in ("libcublas*.11", "libcudart.so.11.0", "libnvrtc*.11.2"):
+        originals |= {path.name: path for path in cuda.glob(pattern)}
     assert bundled.keys() == originals.keys()
     for name, path in bundled.items():
         assert (sha256_of(path), path.lstat().st_nlink) == (sha256_of(originals[name]), 1)

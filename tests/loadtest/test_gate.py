@@ -65,6 +65,13 @@ def test_the_command_refuses_a_folder_that_is_no_package(tmp_path):
     assert isinstance(CliRunner().invoke(hpcbuild, ["test", str(tmp_path)]).exception, Refused)
 
 
+def test_the_command_fails_for_a_package_that_has_lost_its_library(cpu_package, tmp_path):
+    root = shutil.copytree(cpu_package, tmp_path / "copy", True, shutil.ignore_patterns("*.1.21.0"))
+    error = CliRunner().invoke(hpcbuild, ["test", str(root)]).exception
+    assert isinstance(error, CheckFailed)
+    assert microsoft.CORE in error.cause
+
+
 def test_a_wrong_answer_fails(cpu_package, monkeypatch):
     sound = model.model_bytes()
     monkeypatch.setattr(model, "model_bytes", lambda: sound.replace(b"Relu", b"Tanh"))

@@ -41,6 +41,7 @@ def make_nvidia(folder, major):
     leaf = opens("enter")
     lt = library(cuda, "libcublasLt.so.11", leaf)
     cublas = library(cuda, "libcublas.so.11", leaf, lt)
+    library(cuda, "libcudart.so.11.0", leaf)
     library(cuda, "libcusolver.so.11", leaf)  # which nothing needs
     library(cuda, "libnvrtc-builtins.so.11.2", leaf)
     library(cuda, "libnvrtc.so.11.2", opens("enter", "libnvrtc-builtins.so.11.2"))
@@ -84,6 +85,10 @@ def make_cuda_package(root, real_package, cudnn, cuda, start=SOUND):
     compile_library("void Provider_GetHost(void) {}", root / SHARED)
     source = f"{OPEN} void Provider_GetHost(void), absent(void);"
     source += f"const char *start(void) {{ Provider_GetHost(); {start} }}"
-    needed = (next(cudnn.glob("libcudnn.so.?")), cuda / "libcublas.so.11")
+    needed = (
+        next(cudnn.glob("libcudnn.so.?")),
+        cuda / "libcublas.so.11",
+        cuda / "libcudart.so.11.0",
+    )
     compile_library(source, root / PROVIDER, *needed, "-ldl")
     return root

@@ -15,7 +15,7 @@ HOST_LIBRARY = re.compile(
 
 
 class Companions(NamedTuple):
-    """Libraries that `owner` opens with dlopen, so that no DT_NEEDED entry shows them."""
+    """Libraries beside `owner` that are opened with dlopen, so no DT_NEEDED entry shows them."""
 
     owner: str
     pattern: str
@@ -27,7 +27,8 @@ class Companions(NamedTuple):
 COMPANIONS = (
     Companions("libcudnn.so.8", "libcudnn_*.so.8", are_linked=True),
     Companions("libcudnn.so.9", "libcudnn_*.so.9", are_linked=True),
-    Companions("libcudnn.so.*", "libnvrtc.so.*", are_linked=True),
+    # It is cuDNN that opens NVRTC, but the right one is the toolkit's.
+    Companions("libcudart.so.*", "libnvrtc.so.*", are_linked=True),
     # Its name changes with each minor release of CUDA, and libnvrtc knows which it wants.
     Companions("libnvrtc.so.*", "libnvrtc-builtins.so.*", are_linked=False),
 )
@@ -49,22 +50,17 @@ def closure(needed: Iterable[str], folders: Sequence[Path]) -> list[Supplied]:
         if path:
             found[name] = Supplied(path, is_linked)
             queue += [(further, is_linked) for further in read_elf(path).needed]
-            queue += _companions(path, folders)
+            queue += _companions(path)
     return list(found.values())
 
 
-def _companions(owner: Path, folders: Sequence[Path]) -> list[tuple[str, bool]]:
-    names = []
-    for companions in (rule for rule in COMPANIONS if fnmatch(owner.name, rule.owner)):
-        for folder in (owner.parent, *folders):
-            files = {
-                path.resolve() for path in folder.glob(companions.pattern) if _is_library(path)
-            }
-            if files:
-                sonames = {read_elf(path).soname or path.name for path in files}
-                names += [(soname, companions.are_linked) for soname in sorted(sonames)]
-                break
-    return names
+def _companions(owner: Path) -> list[tuple[str, bool]]:
+    return [
+        (read_elf(path).soname or path.name, companions.are_linked)
+        for companions in COMPANIONS
+        if fnmatch(owner.name, companions.owner)
+        for path in sorted(filter(_is_library, owner.parent.glob(companions.pattern)))
+    ]
 
 
 def _is_library(path: Path) -> bool:

@@ -22,7 +22,7 @@ def write_sbom(root: Path, manifest: Manifest) -> None:
 def _bill(manifest: Manifest) -> Json:
     package = _package(manifest)
     components = [
-        *map(_source, manifest.sources),
+        *{part["bom-ref"]: part for part in map(_source, manifest.sources)}.values(),
         *map(_dependency, manifest.dependencies),
         *_nvidia(manifest),
         *(_file(name, sha256) for name, sha256 in manifest.files.items() if _is_binary(name)),
@@ -80,7 +80,7 @@ def _nvidia(manifest: Manifest) -> list[Json]:
 def _library(role: str, name: str, version: str, licence: str = "") -> Json:
     component: Json = {
         "type": "library",
-        "bom-ref": f"{role}:{name}",
+        "bom-ref": f"{role}:{name}@{version}",
         "name": name,
         "version": version,
         "purl": f"pkg:generic/{quote(name, safe='')}@{quote(version, safe='')}",

@@ -58,10 +58,10 @@ def _is_mended(error: Finding, report: Report) -> bool:
         return False
     if error.code in ("version-missing", "symbol-missing"):
         return bool(older_version(library, error.version or "", error.symbols, report.target))
-    # A provider that lies beside the core, where only $ORIGIN is lacking.
+    # A provider that lies beside the core or another provider, where only $ORIGIN is lacking.
+    is_provider_asking = error.code == "library-missing" and file.name.startswith(PROVIDER_PREFIX)
     return (
-        error.code in ("provider-missing", "library-missing")
-        and file.name.startswith(("libonnxruntime", "onnxruntime_pybind11_state"))
+        (error.code == "provider-missing" or is_provider_asking)
         and library.startswith(PROVIDER_PREFIX)
         and any(
             entry.input == error.input and Path(entry.file) == file.with_name(library)

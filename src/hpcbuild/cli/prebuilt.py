@@ -1,0 +1,103 @@
+"""`hpcbuild prebuilt`."""
+
+import json
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import click
+
+from hpcbuild import build, install
+from hpcbuild.build import prebuilt
+from hpcbuild.build.plan import ORT
+from hpcbuild.cli.module_options import module_options
+from hpcbuild.cli.target_options import target_options
+from hpcbuild.console import note, printable
+from hpcbuild.errors import CheckFailed
+from hpcbuild.verify import render_text
+
+FOLDER = click.Path(file_okay=False, path_type=Path)
+
+
+@click.command("prebuilt")
+@click.option("--ort-version", metavar="X.Y.Z", required=True, help="The release to look for.")
+@target_options
+@click.option("--cuda", metavar="X.Y|none", help="[default: the environment's CUDA]")
+@click.option("--cuda-arch", metavar="70,80|native", help="Require device code for these GPUs.")
+@click.option("--mirror", metavar="URL|DIR", help="A site's copy of the release assets.")
+@click.option("--sha256", metavar="HEX", help="Accept only a download with this checksum.")
+@click.option("--url-only", is_flag=True, help="Print the asset's address and stop.")
+@click.option("--prefix", type=FOLDER, help="Install it here, repaired if need be.")
+@click.option("--cuda-home", type=FOLDER, help="Your CUDA toolkit, for --prefix.")
+@click.option("--cudnn-home", type=FOLDER, help="Your cuDNN, for --prefix.")
+@click.option(
+    "--fetch-cuda",
+    is_flag=True,
+    help="Download CUDA and cuDNN if --prefix lacks them. This accepts NVIDIA's licences.",
+)
+@click.option("--toolchain", metavar="manylinux2014|site|FILE", help="To compile the load tests.")
+@click.option("--tarball/--no-tarball", default=True, help="Write one beside the prefix.")
+@click.option("--offline", is_flag=True, help="Use only what is already stored.")
+@click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+@module_options
+def command(
+    mirror: str | None,
+    sha256: str | None,
+    url_only: bool,
+    prefix: Path | None,
+    tarball: bool,
+    offline: bool,
+    as_json: bool,
+    module: install.ModuleOptions | None,
+    **requested: Any,
+) -> None:
+    """Find Microsoft's binary of ONNX Runtime, and tell whether it will do on a host.
+
+    The exit code is 0 if it will, as it is or after `repair`, and 1 if it takes a build.
+    """
+    if url_only and prefix:
+        raise click.UsageError("--url-only installs nothing, so it cannot go with --prefix.")
+    if module and not prefix:
+        raise click.UsageError("--module-root needs --prefix.")
+    asset = prebuilt.choose_asset(build.Request(ORT, **requested), mirror)
+    if url_only:
+        click.echo(json.dumps({"url": asset.urls[0]}) if as_json else asset.urls[0])
+        return
+    prefix = prefix and prefix.expanduser().absolute()
+    if prefix:
+        install.check_prefix(prefix, ORT)
+    if prefix and module:
+        install.check_module(prefix, module)
+
+    verdict = prebuilt.judge(prebuilt.fetch_asset(asset, sha256, offline=offline))
+    result, text = _as_json(verdict), _as_text(verdict)
+    if prefix and verdict.answer != "build":
+        note(verdict.headline)
+        settings = build.Settings(prefix, offline=offline, tarball=tarball)
+        outcome = prebuilt.install_prebuilt(verdict, settings)
+        module_file = module and install.publish_module(prefix, module, settings.permissions)
+        if module_file:
+            note(f"Published {module_file}")
+        result, text = result | asdict(outcome) | {"module": module_file}, str(prefix)
+    click.echo(json.dumps(result, indent=2, default=str) if as_json else text)
+    if verdict.answer == "build":
+        sys.exit(CheckFailed.exit_code)
+
+
+def _as_json(verdict: prebuilt.Verdict) -> dict[str, object]:
+    return {
+        "answer": verdict.answer,
+        "advice": verdict.advice,
+        "asset": verdict.download.asset.name,
+        "archive": verdict.download.path,
+        "sha256": verdict.download.sha256,
+        "report": verdict.report.as_json(),
+    }
+
+
+def _as_text(verdict: prebuilt.Verdict) -> str:
+    download = verdict.download
+    facts = f"Archive: {download.path}\nSHA-256: {download.sha256}"
+    answer = f"{verdict.headline}\n{verdict.advice}"
+    return printable("\n\n".join([facts, render_text(verdict.report), answer]))
