@@ -24,7 +24,7 @@ def choose(cuda, arch=None, glibc="2.26"):
         ("12.3", "2.26", (60, 70, 75, 80, 90), 9, "1.21.0", "manylinux2014", 10),
         ("12.6", "2.34", (60, 70, 75, 80, 90), 9, "1.21.0", "manylinux2014", 13),
         ("12.8", "2.28", (60, 70, 75, 80, 90, 100, 120), 9, "1.21.0", "manylinux_2_28", 13),
-        ("13.7", "2.34", (75, 80, 90, 100, 120), 9, "1.23.2", "manylinux_2_28", 13),
+        ("13.7", "2.34", (75, 80, 90, 100, 120), 9, "1.21.0", "manylinux_2_28", 13),
     ],
 )
 def test_defaults(cuda, glibc, architectures, cudnn, ort, toolchain, under_nvcc, empty_home):

@@ -75,7 +75,7 @@ def _read(path: Path) -> dict[str, Any]:
 
 def _type_fault(key: str, value: object) -> str:
     if key in TEXT_KEYS:
-        return "" if _is_text(value) else f"{key} must be text"
+        return "" if _is_text(value) else f"{key} must be text that is printable and not empty"
     if key in LIST_KEYS:
         is_valid = isinstance(value, list) and all(map(_is_text, value))
         return "" if is_valid else f'{key} must be a list of texts, like ["a", "b"]'
