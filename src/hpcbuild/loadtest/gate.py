@@ -6,7 +6,7 @@ from pathlib import Path
 from hpcbuild.console import note
 from hpcbuild.errors import CheckFailed
 from hpcbuild.finish import own_binaries
-from hpcbuild.loadtest import onnxruntime
+from hpcbuild.loadtest import onnxruntime, redisai
 from hpcbuild.loadtest.probes import Launcher
 from hpcbuild.toolchain.model import Runtime
 
@@ -31,7 +31,7 @@ def run_load_tests(
             "Build it with --cuda X.Y.",
         )
     passed = _load_libraries(launcher)
-    if (root / onnxruntime.CORE).exists():
+    if onnxruntime.core(root).exists():
         passed += onnxruntime.check_cpu(launcher)
     if has_cuda and needs_driver and not (driver_stub or gpu):
         note("The CUDA provider is not tried: it needs a driver. Use `hpcbuild test --gpu`.")
@@ -41,6 +41,8 @@ def run_load_tests(
         passed += onnxruntime.check_without_gpu(replace(launcher, driver=driver_stub))
     if gpu:
         passed += onnxruntime.check_gpu(launcher)
+    if (root / redisai.MODULE).exists():
+        passed += redisai.check(launcher, gpu=gpu)
     return list(dict.fromkeys(passed))
 
 

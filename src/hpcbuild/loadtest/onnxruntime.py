@@ -1,7 +1,6 @@
 """Run the model through ONNX Runtime: on the CPU, on a GPU, and where CUDA has to fail."""
 
 import json
-import os
 import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,12 +8,13 @@ from pathlib import Path
 from hpcbuild.elf import read_elf
 from hpcbuild.errors import CheckFailed
 from hpcbuild.loadtest import model
-from hpcbuild.loadtest.probes import Launcher
+from hpcbuild.loadtest.probes import Launcher, ort_home
 
 CORE = "lib/libonnxruntime.so"
 CUDA_PROVIDER = "lib/libonnxruntime_providers_cuda.so"
 CUDA_ENTRY = "OrtSessionOptionsAppendExecutionProvider_CUDA"
 PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
+GPU_FIX = "Run this where `nvidia-smi` lists a GPU that the package has code for."
 
 
 @dataclass(frozen=True)
@@ -29,8 +29,12 @@ class Answer:
     error: str
 
 
+def core(root: Path) -> Path:
+    return ort_home(root) / CORE
+
+
 def has_cuda(root: Path) -> bool:
-    return (root / CORE).exists() and CUDA_ENTRY in read_elf(root / CORE).exports
+    return core(root).exists() and CUDA_ENTRY in read_elf(core(root)).exports
 
 
 def check_cpu(launcher: Launcher) -> list[str]:
@@ -40,9 +44,10 @@ def check_cpu(launcher: Launcher) -> list[str]:
 
 
 def check_gpu(launcher: Launcher) -> list[str]:
-    # Containers and some clusters keep the driver where only LD_LIBRARY_PATH finds it.
-    as_in_a_job = replace(launcher, env={"LD_LIBRARY_PATH": os.environ.get("LD_LIBRARY_PATH", "")})
-    answer = _ask(as_in_a_job, "cuda", "Running a model on the GPU")
+    try:
+        answer = _ask(launcher.as_in_a_job(), "cuda", "Running a model on the GPU")
+    except CheckFailed as crash:  # as Microsoft's provider does where there is no driver
+        raise CheckFailed(crash.cause, GPU_FIX) from crash
     _require_right(answer, "cuda")
     return [f"ONNX Runtime {answer.version} gives the right answer on the GPU, for every node"]
 
@@ -69,10 +74,8 @@ def check_without_gpu(launcher: Launcher) -> list[str]:
 def _require_right(answer: Answer, device: str) -> None:
     where = "GPU" if device == "cuda" else "CPU"
     if answer.error:
-        fix = "Run this where `nvidia-smi` lists a GPU that the package has code for."
-        raise CheckFailed(
-            f"The model did not run on the {where}: {answer.error}", fix if where == "GPU" else ""
-        )
+        fix = GPU_FIX if device == "cuda" else ""
+        raise CheckFailed(f"The model did not run on the {where}: {answer.error}", fix)
     if answer.ran_on != {PROVIDERS[device]}:
         ran_on = ", ".join(sorted(answer.ran_on)) or "no provider"
         raise CheckFailed(
@@ -89,7 +92,7 @@ def _ask(launcher: Launcher, device: str, doing: str) -> Answer:
         path = Path(scratch, "model.onnx")
         path.write_bytes(model.model_bytes())
         numbers = map(str, (model.INPUT_SHAPE[-1], *model.INPUT))
-        arguments = [device, str(launcher.root / CORE), str(path), *numbers]
+        arguments = [device, str(core(launcher.root)), str(path), *numbers]
         return _parse(launcher.run("probe-onnxruntime", arguments, doing=doing))
 
 

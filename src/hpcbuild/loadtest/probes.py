@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
 from hpcbuild.errors import CheckFailed, ToolFailed
@@ -12,22 +12,29 @@ from hpcbuild.toolchain.model import Runtime, Toolchain
 SOURCES = Path(__file__).parent / "programs"
 PROBES = PurePosixPath("libexec/hpcbuild")
 ORT_HEADER = PurePosixPath("include/onnxruntime_c_api.h")
+REDISAI_BACKEND = PurePosixPath("lib/backends/redisai_onnxruntime")
 TIMEOUT_SECONDS = 1800  # a driver that has to compile PTX takes many minutes
 
 # Loaded first under an old loader, so that a run path to a system folder cannot bring newer ones.
 ERA_LIBRARIES = ("libm.so.6", "librt.so.1", "libgcc_s.so.1", "libstdc++.so.6", "libz.so.1")
 
 
+def ort_home(root: Path) -> Path:
+    """The folder with ONNX Runtime's lib/ and include/, if the package has them."""
+    return root / REDISAI_BACKEND if (root / REDISAI_BACKEND).is_dir() else root
+
+
 def add_probes(root: Path, toolchain: Toolchain) -> None:
     """Compile the probes that suit what `root` holds. `finish_tree` comes after this."""
     root = root.absolute()
     (root / PROBES).mkdir(parents=True, exist_ok=True)
-    for name in ["probe-load"] + ["probe-onnxruntime"] * (root / ORT_HEADER).exists():
+    header = ort_home(root) / ORT_HEADER
+    for name in ["probe-load"] + ["probe-onnxruntime"] * header.exists():
         command = toolchain.command(
             toolchain.cc,
             *toolchain.compile_flags,
             "-fPIC",  # glibc 2.17's loader, run by hand, botches a PIE's copy relocations
-            *("-std=gnu99", "-O1", "-I", root / ORT_HEADER.parent),
+            *("-std=gnu99", "-O1", "-I", header.parent),
             *(SOURCES / f"{name}.c", "-o", root / PROBES / name),
             *toolchain.link_flags,
             *("-Wl,--no-as-needed", "-lpthread", "-ldl"),
@@ -55,6 +62,10 @@ class Launcher:
                 f"{doing} failed under {self.runtime.description}. {error.cause}",
                 "`hpcbuild verify` on the package explains a missing library, version or symbol.",
             ) from error
+
+    def as_in_a_job(self) -> "Launcher":
+        """Containers and some clusters keep the driver where only LD_LIBRARY_PATH finds it."""
+        return replace(self, env={"LD_LIBRARY_PATH": os.environ.get("LD_LIBRARY_PATH", "")})
 
     @property
     def loader(self) -> list[str | Path]:

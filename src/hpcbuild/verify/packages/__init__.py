@@ -5,7 +5,7 @@ from typing import Protocol
 
 from hpcbuild.verify.cuda import CudaExpectation
 from hpcbuild.verify.inspection import Inspection
-from hpcbuild.verify.packages import onnxruntime
+from hpcbuild.verify.packages import onnxruntime, redisai
 
 
 class PackageRules(Protocol):
@@ -15,4 +15,5 @@ class PackageRules(Protocol):
         """Called when all inputs are loaded. A module finds its own files, if there are any."""
 
 
-PACKAGES: tuple[PackageRules, ...] = (onnxruntime,)
+# RedisAI comes first, since its backend brings in ONNX Runtime.
+PACKAGES: tuple[PackageRules, ...] = (redisai, onnxruntime)

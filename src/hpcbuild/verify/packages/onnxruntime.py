@@ -14,10 +14,10 @@ PROVIDED_SYMBOLS = re.compile(r"Provider_GetHost$")
 
 _SHARED = "libonnxruntime_providers_shared.so"
 _CUDA = "libonnxruntime_providers_cuda.so"
-_GPU_EXPORT = "OrtSessionOptionsAppendExecutionProvider_CUDA"
+GPU_EXPORT = "OrtSessionOptionsAppendExecutionProvider_CUDA"
 _PYTHON_EXPORT = "PyInit_onnxruntime_pybind11_state"
-# The Python module exports nothing that tells, but only a GPU build has this message.
-_PYTHON_GPU_TEXT = b"CUDA_PATH is set but CUDA wasn"
+# The Python module exports nothing that tells, but only a GPU build has this function name.
+_PYTHON_GPU_TEXT = b"IsCudaDeviceIdValid"
 _OWN_FOLDER_RELEASE = (1, 24)  # from here on it opens providers by path, not by bare name
 
 
@@ -36,12 +36,12 @@ def check(inspection: Inspection, cuda: CudaExpectation) -> None:
 
 def _is_core(file: File) -> bool:
     return file.elf.kind == "library" and bool(
-        file.exports & {"OrtGetApiBase", _GPU_EXPORT, _PYTHON_EXPORT}
+        file.exports & {"OrtGetApiBase", GPU_EXPORT, _PYTHON_EXPORT}
     )
 
 
 def _is_gpu_core(core: File) -> bool:
-    if _GPU_EXPORT in core.exports or _has_cuda_built_in(core):
+    if GPU_EXPORT in core.exports or _has_cuda_built_in(core):
         return True
     if _PYTHON_EXPORT not in core.exports:
         return False
