@@ -3,7 +3,7 @@
     python benchmarks/verify_speed.py [--work DIR] [--auditwheel PROGRAM] [--runs N] [--json]
 
 Needs pip, gcc and auditwheel. Times are CPU seconds of the whole command, start-up included,
-and each is the least of its runs.
+and each is the least of its runs, so use at least two.
 """
 
 import argparse
@@ -101,6 +101,9 @@ def main():
 
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
+        # Both tools run from bytecode, as they do after `pip install`.
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+        os.environ["PYTHONPYCACHEPREFIX"] = str(scratch / "bytecode")
         wheels = [download(requirement, options.work or scratch) for requirement in WHEELS]
         template = library_template(scratch)
         results = {

@@ -14,7 +14,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from hpcbuild.elf import ElfFile, read_elf
-from hpcbuild.verify.tables import FORMAT_VERSION, LOADERS, TABLES, split_version
+from hpcbuild.verify.tables import FORMAT_VERSION, LENIENT_GLIBC, LOADERS, TABLES, split_version
 from hpcbuild.versions import Version
 
 GLIBC_LIBRARIES = [
@@ -62,7 +62,9 @@ def arrivals(library: str, samples: dict[Version, Sample]) -> dict[Symbol, Versi
     since: dict[Symbol, Version] = {}
     previous = Version((0,))
     for release, sample in samples.items():
-        new = symbols_of(sample.get(library)) - since.keys()
+        if library not in sample:  # some sysroots leave out libnsl
+            continue
+        new = symbols_of(sample[library]) - since.keys()
         numbers = {symbol: split_version(symbol[1])[1] for symbol in new}
         # A symbol that moves here from another library gains the version of that release.
         moved_in = {}
@@ -71,7 +73,8 @@ def arrivals(library: str, samples: dict[Version, Sample]) -> dict[Symbol, Versi
                 moved_in[name] = min(number, moved_in.get(name, number))
         for symbol, number in numbers.items():
             is_original = number and number > previous
-            since[symbol] = number if is_original else moved_in.get(symbol[0], release)
+            moved = max(moved_in.get(symbol[0], release), LENIENT_GLIBC)
+            since[symbol] = number if is_original else moved
         previous = release
     return since
 
@@ -82,8 +85,9 @@ def glibc_groups(library: str, samples: dict[Version, Sample], in_libc: dict[Sym
     for symbol, since in arrivals(library, samples).items():
         last_seen = max(release for release in present if symbol in present[release])
         until = min((release for release in present if release > last_seen), default=None)
-        if until and last_seen < in_libc.get(symbol, last_seen) < until:
-            until = in_libc[symbol]
+        if until and library != "libc.so.6" and symbol in in_libc:  # it moved to libc
+            has_exact_release = last_seen < in_libc[symbol] < until
+            until = max(in_libc[symbol] if has_exact_release else until, LENIENT_GLIBC)
         groups[since, symbol[1], str(until or "")].append(symbol[0])
     return [
         {"version": version, "since": str(since), "until": until, "symbols": sorted(names)}

@@ -199,6 +199,13 @@ def weak_need_that_no_symbol_uses(folder):
 THREAD = takes_address("pthread_create")
 PINNED = f'__asm__(".symver pthread_create, pthread_create@GLIBC_2.2.5"); {THREAD}'
 single("new_pthread", new, THREAD, verdicts=fails("2.17", "2.28", names="pthread_create"))
+single(
+    "old_librt",
+    old,
+    '__asm__(".symver clock_gettime, clock_gettime@GLIBC_2.2.5");' + takes_address("clock_gettime"),
+    "-lrt",
+    verdicts=passes("2.17", "2.28"),
+)
 single("old_pthread", old, THREAD, "-pthread", verdicts=OLD_PASSES)
 single("old_version_asked_of_libc", new, PINNED, verdicts=fails("2.17", names="pthread_create"))
 

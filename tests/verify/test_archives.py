@@ -119,6 +119,19 @@ def test_files_of_this_machine_do_not_complete_an_archive(tmp_path, files):
     assert "outside the archive" in linked.errors[0].message
 
 
+@pytest.mark.parametrize("field", ["CRC", "file_size", "compress_size"])
+def test_zip_member_that_is_not_as_stated(tmp_path, files, field):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr(LEAF, files["leaf"])
+        setattr(archive.getinfo(LEAF), field, 100)
+    assert "damaged" in check(tmp_path / "a.zip").errors[0].message
+
+
+def test_later_member_replaces_an_earlier_one(tmp_path, files):
+    members = {"./liba.so": files["leaf"], "liba.so": files["new"]}
+    assert codes(check(pack(tmp_path / "a.tar", "tar", members))) == ["version-missing"]
+
+
 def test_hard_link(tmp_path, files):
     path = pack(tmp_path / "a.tar", "tar", {ENTRY: files["entry"], "first": files["leaf"]})
     with tarfile.open(path, "a") as archive:

@@ -1,6 +1,7 @@
 """Published packages, fetched once into the cache."""
 
 import sys
+import zipfile
 
 import pytest
 from support.elf_workshop import check, codes
@@ -55,7 +56,7 @@ def test_gpu_core_with_no_provider():
 
 
 def test_gpu_wheel():
-    path = wheel("onnxruntime-gpu==1.18.1", "manylinux_2_28_x86_64")
+    path = wheel("onnxruntime-gpu==1.18.1", "manylinux_2_28_x86_64", python="3.12")
     assert check(path, glibc="2.28", cuda=expecting("11.8", 80)).passed
     wrong = check(path, glibc="2.28", cuda=expecting("12.4", 35))
     assert codes(wrong) == ["cuda-major", "device-code"]
@@ -65,6 +66,15 @@ def test_gpu_wheel_that_names_cuda_only_in_its_version_needs():
     path = wheel("onnxruntime-gpu==1.11.1", python="3.9")
     assert check(path, cuda=expecting("11.2", 70)).passed
     assert codes(check(path, cuda=expecting("12.4"))) == ["cuda-major"]
+
+
+@pytest.mark.parametrize("version", ["1.18.1", "1.32.0"])
+def test_gpu_wheel_without_its_provider(tmp_path, version):
+    path = wheel(f"onnxruntime-gpu=={version}", "manylinux_2_28_x86_64", python="3.12")
+    with zipfile.ZipFile(path) as archive:
+        kept = [name for name in archive.namelist() if "pybind11" in name or "_shared" in name]
+        archive.extractall(tmp_path, kept)
+    assert codes(check(tmp_path, glibc="2.28")) == ["provider-missing"]
 
 
 @pytest.mark.parametrize(

@@ -166,6 +166,14 @@ def test_allocator_with_static_tls_is_meant_for_preloading(tmp_path):
     assert (report.passed, codes(report, "warning")) == (True, ["static-tls"])
 
 
+def test_plugin_may_take_strlcpy_from_its_program(tmp_path):
+    alone = make.old(tmp_path / "liba.so", make.takes_address("strlcpy"))
+    plugin = make.old(tmp_path / "b.so", make.takes_address("strlcpy") + "f() { slurm_info(); }")
+    assert codes(check(alone)) == ["symbol-missing"]
+    assert [each.symbols for each in check(plugin).findings] == [("slurm_info", "strlcpy")]
+    assert check(plugin).passed
+
+
 def test_long_chain(tmp_path):
     """Longer than Python's recursion limit."""
     end = make.old(tmp_path / "end" / "lib_next.so", make.LEAF_CODE)

@@ -1,4 +1,6 @@
 import json
+import re
+from itertools import filterfalse
 
 import pytest
 from support import elf_workshop as make
@@ -10,6 +12,9 @@ from hpcbuild.verify import describe_this_host, resolve_target, verify
 from hpcbuild.verify.presets import presets
 from hpcbuild.verify.system import System
 from hpcbuild.verify.tables import table_names
+
+# RHEL 8 moved some symbols to libc early, and a build of libstdc++ may leak a template instance.
+VENDOR_CHANGES = re.compile(r"clock_|(__)?vfork|_ZNSt7__cxx1112basic_string.*6assignIP")
 
 
 def limits(target):
@@ -77,9 +82,20 @@ def test_model_of_a_host_matches_its_real_libraries(host, glibc):
         elf, model = read_elf(real[name]), system.find(name)
         assert model.versions == set(elf.defined_versions) - {"GLIBC_PRIVATE"}, name
         for version in model.versions:
-            claimed, actual = model.exports_by_version[version], elf.exports_by_version[version]
-            # Some builds of libstdc++ leak a template instance or two.
-            assert claimed <= actual if "++" in name else claimed == actual, version
+            differences = model.exports_by_version[version] ^ elf.exports_by_version[version]
+            assert not list(filterfalse(VENDOR_CHANGES.match, differences)), version
+
+
+@pytest.mark.parametrize("arch", ["x86_64", "aarch64"])
+def test_what_binds_on_2_17_binds_on_every_later_release(arch):
+    oldest = System(resolve_target("2.17", arch=arch))
+    for minor in range(18, 44):
+        system = System(resolve_target(f"2.{minor}", arch=arch))
+        for name in ("libpthread.so.0", "librt.so.1", "libdl.so.2", "libm.so.6", "libnsl.so.1"):
+            searched = [system.find(name), *([system.find("libc.so.6")] if minor >= 30 else [])]
+            for version, symbols in oldest.find(name).exports_by_version.items():
+                found = [library.exports_by_version.get(version, ()) for library in searched]
+                assert not symbols.difference(*found), (minor, name)
 
 
 @pytest.mark.parametrize("arch", ["x86_64", "aarch64"])

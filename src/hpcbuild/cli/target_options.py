@@ -1,9 +1,13 @@
 """The options that name the host which a package must load on."""
 
+import functools
 from collections.abc import Callable
-from typing import TypeVar
+from pathlib import Path
+from typing import Any, TypeVar
 
 import click
+
+from hpcbuild.verify import resolve_target
 
 Command = TypeVar("Command", bound=Callable[..., object])
 
@@ -19,3 +23,32 @@ def target_options(command: Command) -> Command:
         help="A preset such as sles15.2 or rhel8, or a node's `hpcbuild doctor --json`.",
     )
     return glibc_max(host(command))
+
+
+def full_target_options(command: Callable[..., None]) -> Callable[..., None]:
+    """For commands that judge any binary. Passes `target` and the folders `library_path`."""
+
+    @target_options
+    @click.option("--arch", metavar="x86_64|aarch64", help="The machine. [default: this one]")
+    @click.option("--glibcxx-max", metavar="X.Y.Z", help="Another ceiling for GLIBCXX.")
+    @click.option("--cxxabi-max", metavar="X.Y.Z", help="Another ceiling for CXXABI.")
+    @click.option(
+        "--library-path",
+        metavar="DIR[:DIR]",
+        multiple=True,
+        help="Folders that a module adds to LD_LIBRARY_PATH on the host.",
+    )
+    @click.option(
+        "--assume",
+        metavar="NAME",
+        multiple=True,
+        help="A library that the host has, such as 'libmpi.so.*'. It is not checked.",
+    )
+    @functools.wraps(command)
+    def with_target(library_path: tuple[str, ...], **options: Any) -> None:
+        names = ("glibc_max", "host", "arch", "glibcxx_max", "cxxabi_max", "assume")
+        target = resolve_target(**{name: options.pop(name) for name in names})
+        folders = [Path(entry) for entries in library_path for entry in entries.split(":") if entry]
+        command(target=target, library_path=folders, **options)
+
+    return with_target

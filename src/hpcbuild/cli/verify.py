@@ -6,9 +6,10 @@ from pathlib import Path
 
 import click
 
-from hpcbuild.cli.target_options import target_options
+from hpcbuild.cli.target_options import full_target_options
 from hpcbuild.errors import CheckFailed, Refused
-from hpcbuild.verify import CudaExpectation, render_text, resolve_target, verify
+from hpcbuild.gpu_names import is_native, parse_architecture_list
+from hpcbuild.verify import CudaExpectation, Target, render_text, verify
 from hpcbuild.versions import Version
 
 _PATH = click.Path(path_type=Path, readable=False)
@@ -16,22 +17,7 @@ _PATH = click.Path(path_type=Path, readable=False)
 
 @click.command("verify")
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=_PATH)
-@target_options
-@click.option("--arch", metavar="x86_64|aarch64", help="The target's machine. [default: this one]")
-@click.option("--glibcxx-max", metavar="X.Y.Z", help="Another ceiling for GLIBCXX.")
-@click.option("--cxxabi-max", metavar="X.Y.Z", help="Another ceiling for CXXABI.")
-@click.option(
-    "--library-path",
-    metavar="DIR[:DIR]",
-    multiple=True,
-    help="Folders that a module adds to LD_LIBRARY_PATH on the host.",
-)
-@click.option(
-    "--assume",
-    metavar="NAME",
-    multiple=True,
-    help="A library that the host has, such as 'libmpi.so.*'. It is not checked.",
-)
+@full_target_options
 @click.option("--cuda", metavar="X.Y|none", help="Require a GPU build for this CUDA.")
 @click.option("--cuda-arch", metavar="70,80|native", help="Require device code for these GPUs.")
 @click.option("--cuda-home", type=_PATH, metavar="DIR", help="Check against this CUDA.")
@@ -41,13 +27,8 @@ _PATH = click.Path(path_type=Path, readable=False)
 @click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
 def command(
     paths: tuple[Path, ...],
-    glibc_max: str | None,
-    host: str | None,
-    arch: str | None,
-    glibcxx_max: str | None,
-    cxxabi_max: str | None,
-    library_path: tuple[str, ...],
-    assume: tuple[str, ...],
+    target: Target,
+    library_path: list[Path],
     cuda: str | None,
     cuda_arch: str | None,
     cuda_home: Path | None,
@@ -61,16 +42,12 @@ def command(
     Each PATH is an ELF file, a folder, a tarball, a wheel or a zip.
     The exit code is 0 if all will load, and 1 if not.
     """
-    target = resolve_target(
-        glibc_max, host, arch=arch, glibcxx_max=glibcxx_max, cxxabi_max=cxxabi_max, assume=assume
-    )
     expectation = CudaExpectation(
         None if cuda is None or cuda.lower() == "none" else Version.parse(cuda),
         _architectures(cuda_arch),
         _library_dirs(cuda_home, "CUDA") + _library_dirs(cudnn_home, "cuDNN"),
     )
-    folders = [Path(entry) for entries in library_path for entry in entries.split(":") if entry]
-    report = verify(paths, target, library_path=folders, cuda=expectation, strict=strict)
+    report = verify(paths, target, library_path=library_path, cuda=expectation, strict=strict)
     click.echo(
         json.dumps(report.as_json(), indent=2) if as_json else render_text(report, tree=tree)
     )
@@ -81,7 +58,9 @@ def command(
 def _architectures(text: str | None) -> tuple[int, ...]:
     if text is None:
         return ()
-    from hpcbuild.toolchain.architectures import parse_architectures
+    if not is_native(text):
+        return parse_architecture_list(text)
+    from hpcbuild.toolchain.architectures import parse_architectures  # slow to import
 
     return parse_architectures(text)
 

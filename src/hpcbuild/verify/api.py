@@ -14,6 +14,7 @@ from hpcbuild.verify.library import File
 from hpcbuild.verify.misses import report_misses
 from hpcbuild.verify.packages import PACKAGES
 from hpcbuild.verify.processes import INTERPRETER_SYMBOLS
+from hpcbuild.verify.repairable import suggest_repair
 from hpcbuild.verify.report import Checked, Dependency, Report
 from hpcbuild.verify.search import Search
 from hpcbuild.verify.survey import Survey
@@ -38,6 +39,23 @@ def verify(
     for folder in (*library_path, *cuda.library_dirs):
         if not folder.is_dir():
             raise Refused(f"{folder} is not a folder.", "Name a folder that holds libraries.")
+    report = _judge(paths, target, library_path, cuda, strict)
+
+    def alone(label: str) -> Report:
+        if len(paths) == 1:
+            return report
+        return _judge([Path(label)], target, library_path, cuda, strict)
+
+    return suggest_repair(report, [*library_path, *cuda.library_dirs], alone)
+
+
+def _judge(
+    paths: Sequence[Path],
+    target: Target,
+    library_path: Sequence[Path],
+    cuda: CudaExpectation,
+    strict: bool,
+) -> Report:
     provided = [INTERPRETER_SYMBOLS, *(package.PROVIDED_SYMBOLS for package in PACKAGES)]
     with open_inputs(paths) as inputs:
         catalog = Catalog(inputs, target.arch)

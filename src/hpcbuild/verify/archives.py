@@ -1,6 +1,5 @@
 """Unpack what matters in a tarball, wheel or zip into a scratch folder, and nowhere else."""
 
-import gzip
 import lzma
 import os
 import re
@@ -17,10 +16,12 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
 import zstandard
+from zlib_ng import gzip_ng, zlib_ng
 
 from hpcbuild.elf import MAGIC
 from hpcbuild.errors import ToolFailed
 from hpcbuild.verify.identify import HEAD_BYTES, has_notable_name
+from hpcbuild.verify.zip_member import open_member
 
 MAX_BYTES = 16 << 30
 MAX_MEMBERS = 200_000
@@ -28,9 +29,9 @@ MAX_DEPTH = 100
 _UNPACK_IT = "Unpack it yourself, and verify the folder."
 _CHUNK = 1 << 20
 
-_DECOMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {
+DECOMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {
     "tar": lambda stream: stream,
-    "gz": lambda stream: gzip.GzipFile(fileobj=stream),
+    "gz": gzip_ng.open,
     "xz": lzma.LZMAFile,
     "bz2": BZ2File,
     "zst": lambda stream: zstandard.ZstdDecompressor().stream_reader(
@@ -43,6 +44,7 @@ _DAMAGE_BY_FORMAT = (
     tarfile.TarError,
     zipfile.BadZipFile,
     zlib.error,
+    zlib_ng.error,
     lzma.LZMAError,
     zstandard.ZstdError,
 )
@@ -59,10 +61,10 @@ def unpack(archive: Path, archive_format: str, root: Path) -> None:
         if archive_format == "zip":
             _unpack_zip(archive, tree)
         else:
-            with archive.open("rb") as raw, _DECOMPRESSORS[archive_format](raw) as stream:
+            with archive.open("rb") as raw, DECOMPRESSORS[archive_format](raw) as stream:
                 _unpack_tar(_TarStream(stream), tree)
         tree.make_links()
-    except _DAMAGE + _DAMAGE_BY_FORMAT as error:
+    except (*_DAMAGE, *_DAMAGE_BY_FORMAT) as error:
         if isinstance(error, OSError) and error.errno in (ENOSPC, EDQUOT):
             fix = "Point TMPDIR at a larger disk."
             raise ToolFailed(f"There is no room to unpack {archive}.", fix) from error
@@ -84,6 +86,8 @@ class _Tree:
     def __init__(self, root: Path) -> None:
         self._root = root
         self._links: dict[Path, str] = {}
+        self._folders = {root}
+        self._files: set[Path] = set()
 
     def place(self, name: str) -> Path:
         parts = PurePosixPath(name.lstrip("/")).parts
@@ -92,13 +96,17 @@ class _Tree:
         if len(parts) > MAX_DEPTH:
             raise BadArchive(f"over the limit of {MAX_DEPTH} nested folders", _UNPACK_IT)
         path = self._root.joinpath(*parts)
-        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.parent not in self._folders:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            self._folders.add(path.parent)
         return path
 
     def _replace(self, name: str) -> Path:
         """A later member replaces an earlier one of the same name."""
         path = self.place(name)
-        path.unlink(missing_ok=True)
+        if path in self._files:
+            self._files.remove(path)
+            path.unlink()
         self._links.pop(path, None)
         return path
 
@@ -111,11 +119,13 @@ class _Tree:
                 if head.startswith(MAGIC):
                     shutil.copyfileobj(stream, copy, _CHUNK)
             path.chmod(0o600 | mode & 0o111)
+            self._files.add(path)
 
     def add_hard_link(self, name: str, original: str) -> None:
         source, path = self.place(original), self._replace(name)
-        if source.is_file():
+        if source in self._files:
             path.hardlink_to(source)
+            self._files.add(path)
         elif source in self._links:
             self._links[path] = self._links[source]
 
@@ -133,7 +143,7 @@ class _Tree:
 
 def _unpack_zip(archive: Path, tree: _Tree) -> None:
     is_wheel = archive.suffix == ".whl"
-    with zipfile.ZipFile(archive) as zipped:
+    with archive.open("rb") as raw, zipfile.ZipFile(raw) as zipped:
         members = zipped.infolist()
         _check_limits(len(members), sum(member.file_size for member in members))
         for member in members:
@@ -143,7 +153,7 @@ def _unpack_zip(archive: Path, tree: _Tree) -> None:
             if member.filename.endswith("/"):
                 tree.place(name).mkdir(exist_ok=True)
                 continue
-            with zipped.open(member) as stream:
+            with open_member(zipped, raw, member) as stream:
                 if stat.S_ISLNK(mode) and not is_wheel:  # pip writes a link as a text file
                     tree.add_link(name, os.fsdecode(stream.read(HEAD_BYTES)))
                 else:

@@ -15,6 +15,9 @@ from hpcbuild.versions import Version
 FORMAT_VERSION = 1
 TABLES = TOOLCHAINS / "symbols"
 LOADERS = {"x86_64": "ld-linux-x86-64.so.2", "aarch64": "ld-linux-aarch64.so.1"}
+# Before this, a lookup that reached the library which a need names, and failed there, was fatal.
+# So no symbol could move to another library, except where a vendor backported both changes.
+LENIENT_GLIBC = Version((2, 30))
 
 # Versions with no number of their own, and the numbered one that came with each.
 _COMPANIONS = {

@@ -85,7 +85,7 @@ def test_provider_is_judged_when_only_the_core_is_named(package):
 
 def test_core_needs_origin_until_1_24(package):
     old(package / CORE, GPU_CORE, versioned(package, "VERS_1.23.2"))
-    assert all("$ORIGIN" in error.fix for error in check(package).errors)
+    assert all("$ORIGIN" in error.message for error in check(package).errors)
     assert codes(check(package)) == ["provider-missing"]
     assert check(package, library_path=[package]).passed
     old(package / CORE, GPU_CORE, versioned(package, "VERS_1.24.1"))
@@ -102,9 +102,7 @@ def test_cpu_package_fails_only_where_a_gpu_is_expected(package):
     assert codes(check(package / SHARED, cuda=expecting("11.2"))) == ["cpu-only"]
 
 
-@pytest.mark.parametrize(
-    ("text", "is_gpu"), [("CUDA_PATH is set but CUDA wasnt", True), ("", False)]
-)
+@pytest.mark.parametrize(("text", "is_gpu"), [("IsCudaDeviceIdValid", True), ("", False)])
 def test_python_module(tmp_path, text, is_gpu):
     source = f'const char *PyInit_onnxruntime_pybind11_state(void) {{ return "{text}"; }}'
     old(tmp_path / "onnxruntime_pybind11_state.so", source, rpath("$ORIGIN"))

@@ -12,12 +12,17 @@ from hpcbuild.verify.library import File, Library
 from hpcbuild.verify.loader import Load
 from hpcbuild.verify.report import Finding
 from hpcbuild.verify.search import Search
-from hpcbuild.verify.tables import first_definition
+from hpcbuild.verify.tables import LENIENT_GLIBC, first_definition
 from hpcbuild.verify.target import Target
-from hpcbuild.versions import Version
 
-# Before this, a lookup that reached the library which a need names, and failed there, was fatal.
-_LENIENT_GLIBC = Version((2, 30))
+# Slurm, PostgreSQL and others gave these to their plug-ins long before glibc 2.38 had them.
+_PROGRAMS_OWN_COPIES = frozenset({"strlcpy", "strlcat"})
+_FROM_THE_PROGRAM = Finding(
+    "warning",
+    "symbol-undefined",
+    "imports symbols that none of its libraries defines",
+    "It loads only into a process that already has them.",
+)
 
 
 def open_imports(file: File, providers: Mapping[str, Library | None]) -> list[Import]:
@@ -82,6 +87,11 @@ class Binder:
                 finding = self._unversioned(symbol.name, is_complete)
             if finding:
                 symbols[finding].append(symbol.name)
+        if _FROM_THE_PROGRAM in symbols:  # so this is a plug-in
+            for finding, names in list(symbols.items()):
+                is_from_glibc = finding.version == "GLIBC_2.38"
+                if is_from_glibc and _PROGRAMS_OWN_COPIES.issuperset(names):
+                    symbols[_FROM_THE_PROGRAM] += symbols.pop(finding)
         for finding, names in symbols.items():
             yield replace(finding, symbols=tuple(sorted(names)))
 
@@ -89,7 +99,7 @@ class Binder:
         position, target = self._load.position, self._target
         definers = [d for d in self._definers[symbol.name] if d.defines(symbol.name, need.version)]
         asked = self._load.by_name[need.library]
-        if target.glibc >= _LENIENT_GLIBC:
+        if target.glibc >= LENIENT_GLIBC:
             if definers or symbol.is_weak:
                 return None
         elif definers and position[definers[0]] < position.get(asked, 0):
@@ -116,11 +126,9 @@ class Binder:
         if any(nvidia.is_symbol_of(product, name) for product in self._search.products_at_hand):
             message = "imports symbols that the given CUDA and cuDNN do not provide to it"
             return Finding("error", "symbol-missing", message, "Use those that it was built for.")
-        message = "imports symbols that none of its libraries defines"
         if is_complete:
-            return Finding("error", "symbol-undefined", message, "Link the code that defines them.")
-        fix = "It loads only into a process that already has them."
-        return Finding("warning", "symbol-undefined", message, fix)
+            return replace(_FROM_THE_PROGRAM, severity="error", fix="Link the code that has them.")
+        return _FROM_THE_PROGRAM
 
     def _system_symbol(self, name: str) -> Finding | None:
         first = first_definition(self._target.arch, name)

@@ -85,7 +85,7 @@ def _describe(inspection: Inspection, core: File, name: str, miss: Miss) -> Find
     if miss.obstacle:
         problem, fix = f"{name} is {miss.obstacle.what}", miss.obstacle.fix
     elif inspection.catalog.open(core.origin, name):
-        problem = f"it cannot find {name}, although that is beside it"
+        problem = f"without $ORIGIN on its run path it cannot find {name} beside it"
         fix = "Add $ORIGIN to its run path, or name the folder with --library-path."
     message = f"is a GPU build of ONNX Runtime, but {problem}, so models would not run on the GPU"
     return Finding("error", "provider-missing", message, fix, library=name)
