@@ -3,10 +3,11 @@
 import hashlib
 import json
 import shutil
-import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from hpcbuild.owners import is_abandoned, owner_tag
 
 
 def sha256_of(path: Path) -> str:
@@ -34,7 +35,11 @@ def published(destination: Path) -> Iterator[Path]:
     that is there. A folder yields to one that another process published first.
     """
     destination.parent.mkdir(parents=True, exist_ok=True)
-    draft = destination.with_name(f".{destination.name}.{uuid.uuid4().hex[:8]}.partial")
+    for leftover in destination.parent.glob(".*.partial"):  # of runs that were killed
+        with suppress(OSError):  # another run may be removing it, or another user may own it
+            if is_abandoned(leftover):
+                remove(leftover)
+    draft = destination.with_name(f".{destination.name}.{owner_tag()}.partial")
     try:
         yield draft
         try:

@@ -1,7 +1,6 @@
 """Toy packages through the real toolchain, Conan, finish step and old loader."""
 
 import json
-import os
 import shutil
 import signal
 import subprocess
@@ -13,7 +12,8 @@ import pytest
 
 from hpcbuild.elf import read_elf
 from hpcbuild.finish import read_manifest
-from support.namespaces import wait_until
+from hpcbuild.owners import owner_tag
+from support.namespaces import processes_in, wait_until
 from support.old_compiler import toolchain
 from support.sites import HPCBUILD, new_home
 from support.toys import RECIPES, toy_command
@@ -131,16 +131,6 @@ def test_after_kill_9_no_compiler_lives_and_the_next_run_resumes(user):
     assert not any((user.home / "work").iterdir())
 
 
-def processes_in(folder):
-    def is_inside(link):
-        try:
-            return link.readlink().is_relative_to(folder)
-        except OSError:
-            return False
-
-    return list(filter(is_inside, Path("/proc").glob("[0-9]*/cwd")))
-
-
 def test_a_build_folder_that_the_tools_cannot_handle_is_refused(user):
     message = user.run(toy_command("toy", "--build-dir", "my scratch"), exit_code=2).stderr
     assert "' '" in message and "--build-dir" in message
@@ -155,7 +145,7 @@ def test_too_little_room_is_refused_and_names_the_variable(user):
 
 
 def test_cache_clean_keeps_downloads_running_builds_and_foreign_files(user):
-    running = f"work/hpcbuild-{os.uname().nodename}-{os.getpid()}-abcdefgh/tmp/file"
+    running = f"work/{owner_tag()}/tmp/file"
     kept = [user.home / name for name in (running, "sources/v1/file", "notes.txt")]
     gone = [user.home / name for name in ("ccache/a/file", "logs/file")]
     for file in kept + gone:

@@ -10,9 +10,10 @@ import pytest
 from support.installs import fill, identity_of, install, names_in
 
 from hpcbuild.errors import Refused
-from hpcbuild.install import Permissions, check_prefix, drafts, staging, uninstall
+from hpcbuild.install import Permissions, check_prefix, staging, uninstall
 from hpcbuild.install import prefix as prefix_module
 from hpcbuild.install.exchange import exchange
+from hpcbuild.owners import ABANDONED_AFTER_SECONDS
 
 FORK = multiprocessing.get_context("fork")
 
@@ -107,7 +108,7 @@ def test_a_draft_of_another_node_goes_only_when_it_is_old(prefix, monkeypatch):
     draft.mkdir()
     check_prefix(prefix)
     assert draft.exists()
-    later = time.time() + drafts.ABANDONED_AFTER_SECONDS + 60
+    later = time.time() + ABANDONED_AFTER_SECONDS + 60
     monkeypatch.setattr(time, "time", lambda: later)
     check_prefix(prefix)
     assert not draft.exists()

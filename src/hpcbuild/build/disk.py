@@ -1,6 +1,5 @@
 """The parts of the cache folder: their size, and their removal."""
 
-import time
 from pathlib import Path
 
 from hpcbuild.build.workspace import remove_abandoned
@@ -17,8 +16,6 @@ PARTS = {
     "sources": "downloads, which only a network brings back",
 }
 CLEANED_BY_DEFAULT = ("work", "logs", "ccache", "packages")
-# Whether another node's process lives cannot be told from here. None stays silent for this long.
-SILENT_FOR_GOOD_S = 24 * 3600
 
 
 def size_of(part: str) -> int:
@@ -29,24 +26,9 @@ def clean(part: str) -> None:
     """Builds that are running keep their work folders."""
     if part == "work":
         remove_abandoned(home() / part)
-        for folder in (home() / part).glob("hpcbuild-*"):
-            if _is_silent(folder / "tmp"):
-                remove(folder)
     elif (home() / part).is_dir():
         for entry in list((home() / part).iterdir()):  # the part itself may be the user's link
             remove(entry)
-
-
-def remove_cut_transfers() -> None:
-    """What a kill left of a download or an unpacking."""
-    for part in PARTS:
-        for pattern in (".*.partial", "*/.*.partial"):
-            for draft in filter(_is_silent, list((home() / part).glob(pattern))):
-                remove(draft)
-
-
-def _is_silent(path: Path) -> bool:
-    return not path.exists() or time.time() - path.stat().st_mtime > SILENT_FOR_GOOD_S
 
 
 def _bytes_on_disk(path: Path) -> int:

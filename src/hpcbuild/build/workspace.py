@@ -4,19 +4,14 @@ Every run has its own, so no two can meet and nothing needs a lock. An interrupt
 through the compiler cache, on any node.
 """
 
-import re
 import shutil
-import socket
-import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
-from os import getpid
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from hpcbuild.errors import ToolFailed
+from hpcbuild.owners import OWNER_TAG, is_abandoned, owner_tag
 from hpcbuild.paths import home
-
-NAME = re.compile(r"hpcbuild-(?P<host>.+)-(?P<pid>\d+)-\w{8}")
 
 
 def work_root(build_dir: Path | None) -> Path:
@@ -29,7 +24,8 @@ def workspace(build_dir: Path | None) -> Iterator[Path]:
     root = work_root(build_dir)
     root.mkdir(parents=True, exist_ok=True)
     remove_abandoned(root)
-    work = Path(tempfile.mkdtemp(prefix=f"hpcbuild-{socket.gethostname()}-{getpid()}-", dir=root))
+    work = root / owner_tag()
+    work.mkdir(mode=0o700)
     (work / "tmp").mkdir()
     keep = False
     try:
@@ -44,10 +40,6 @@ def workspace(build_dir: Path | None) -> Iterator[Path]:
 
 def remove_abandoned(root: Path) -> None:
     for folder in root.glob("hpcbuild-*"):
-        name = NAME.fullmatch(folder.name)
-        if (
-            name
-            and name["host"] == socket.gethostname()
-            and not Path("/proc", name["pid"]).exists()
-        ):
-            shutil.rmtree(folder, ignore_errors=True)
+        with suppress(OSError):  # another run may be removing it, or another user may own it
+            if OWNER_TAG.fullmatch(folder.name) and is_abandoned(folder):
+                shutil.rmtree(folder)

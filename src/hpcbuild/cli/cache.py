@@ -29,7 +29,6 @@ def info(as_json: bool) -> None:
 @click.option("--all", "everything", is_flag=True, help="Remove every part, downloads included.")
 def clean(parts: tuple[str, ...], everything: bool) -> None:
     """Remove PARTS of the cache: by default work, logs, ccache and packages."""
-    disk.remove_cut_transfers()
     for part in disk.PARTS if everything else parts or disk.CLEANED_BY_DEFAULT:
         before = disk.size_of(part)
         disk.clean(part)
