@@ -13,8 +13,7 @@ from hpcbuild.verify.presets import presets
 from hpcbuild.verify.system import System
 from hpcbuild.verify.tables import table_names
 
-# RHEL 8 moved some symbols to libc early, and a build of libstdc++ may leak a template instance.
-VENDOR_CHANGES = re.compile(r"clock_|(__)?vfork|_ZNSt7__cxx1112basic_string.*6assignIP")
+MOVED_EARLY_IN_RHEL_8 = re.compile(r"clock_|(__)?vfork")
 
 
 def limits(target):
@@ -82,8 +81,10 @@ def test_model_of_a_host_matches_its_real_libraries(host, glibc):
         elf, model = read_elf(real[name]), system.find(name)
         assert model.versions == set(elf.defined_versions) - {"GLIBC_PRIVATE"}, name
         for version in model.versions:
-            differences = model.exports_by_version[version] ^ elf.exports_by_version[version]
-            assert not list(filterfalse(VENDOR_CHANGES.match, differences)), version
+            claimed, actual = model.exports_by_version[version], elf.exports_by_version[version]
+            # A build of libstdc++ may export a few inline functions beyond its ABI.
+            differences = claimed - actual if "++" in name else claimed ^ actual
+            assert not list(filterfalse(MOVED_EARLY_IN_RHEL_8.match, differences)), version
 
 
 @pytest.mark.parametrize("arch", ["x86_64", "aarch64"])

@@ -39,14 +39,10 @@ DECOMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {
     ),
 }
 # zipfile raises RuntimeError for an encrypted member or an unknown compression.
-_DAMAGE = (OSError, EOFError, ValueError, RuntimeError, OverflowError, LookupError, struct.error)
-_DAMAGE_BY_FORMAT = (
-    tarfile.TarError,
-    zipfile.BadZipFile,
-    zlib.error,
-    zlib_ng.error,
-    lzma.LZMAError,
-    zstandard.ZstdError,
+_DAMAGE: tuple[Any, ...] = (  # zlib-ng's stubs do not declare its error as a class
+    *(OSError, EOFError, ValueError, RuntimeError, OverflowError, LookupError, struct.error),
+    *(tarfile.TarError, zipfile.BadZipFile),
+    *(zlib.error, zlib_ng.error, lzma.LZMAError, zstandard.ZstdError),
 )
 
 
@@ -64,7 +60,7 @@ def unpack(archive: Path, archive_format: str, root: Path) -> None:
             with archive.open("rb") as raw, DECOMPRESSORS[archive_format](raw) as stream:
                 _unpack_tar(_TarStream(stream), tree)
         tree.make_links()
-    except (*_DAMAGE, *_DAMAGE_BY_FORMAT) as error:
+    except _DAMAGE as error:
         if isinstance(error, OSError) and error.errno in (ENOSPC, EDQUOT):
             fix = "Point TMPDIR at a larger disk."
             raise ToolFailed(f"There is no room to unpack {archive}.", fix) from error
