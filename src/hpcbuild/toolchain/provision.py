@@ -2,11 +2,13 @@
 
 import functools
 import os
+import shutil
 import sys
 from pathlib import Path
 
 from hpcbuild.errors import Refused, ToolFailed
-from hpcbuild.paths import TOOLCHAINS, home
+from hpcbuild.files import published, sha256_of
+from hpcbuild.paths import home
 from hpcbuild.process import run
 from hpcbuild.toolchain.choice import HELPER_SPECS, LINK_FLAGS, PinnedCompilers, ToolchainChoice
 from hpcbuild.toolchain.environment import compile_environment
@@ -74,17 +76,26 @@ def provision_toolchain(choice: ToolchainChoice, *, offline: bool) -> Toolchain:
             *for_sysroot,
             *sysroot_libraries,
             *LINK_FLAGS,
-            f"-specs={HELPER_SPECS}",
+            f"-specs={_specs_in_the_home()}",
             *definition.link_flags,
         ),
         tools={name: TOOLS.folder / "bin" / name for name in TOOL_NAMES},
         env=({"LD_LIBRARY_PATH": library_path} if library_path else {}) | env,
         container=definition.container,
         apptainer=apptainer,
-        binds=tuple(filter(None, [home(), TOOLCHAINS, definition.sysroot])),
+        binds=tuple(filter(None, [home(), definition.sysroot])),
         glibc=choice.glibc,
         spare_python=SPARE_PYTHON.folder / "bin" / "python3" if SPARE_PYTHON in needed else None,
     )
+
+
+def _specs_in_the_home() -> Path:
+    """CMake splits flags at spaces. The home's path has none, but hpcbuild's own may."""
+    copy = home() / "toolchains" / f"{sha256_of(HELPER_SPECS)[:12]}-{HELPER_SPECS.name}"
+    if not copy.exists():
+        with published(copy) as draft:
+            shutil.copyfile(HELPER_SPECS, draft)
+    return copy
 
 
 def _needed(choice: ToolchainChoice) -> list[Prefix]:
