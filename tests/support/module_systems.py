@@ -20,16 +20,16 @@ class ModuleSystem:
     prefix: Path
     init: Path
 
-    def run(self, module_path, script, check=True):
+    def run(self, module_path, script, enter=()):
         """Run `script` in a bash that has `module`, and nothing else of this environment."""
         opening = f"source {shlex.quote(str(self.init))}\nexport MODULEPATH=$1\nset -e\n"
         done = subprocess.run(
-            ["bash", "-c", opening + script, "bash", module_path],
+            [*enter, "bash", "-c", opening + script, "bash", module_path],
             env={"PATH": "/usr/bin:/bin", "HOME": "/nonexistent", "LMOD_IGNORE_CACHE": "1"},
             capture_output=True,
             text=True,
         )
-        assert not check or done.returncode == 0, done.stdout + done.stderr
+        assert done.returncode == 0, done.stdout + done.stderr
         return done
 
     def environment(self, module_path, script):

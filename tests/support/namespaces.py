@@ -46,6 +46,18 @@ def namespace(script, *arguments, env=None):
         yield Namespace(holder.pid)
 
 
+def processes_in(folder):
+    """Those that work in `folder` or below it."""
+
+    def is_inside(link):
+        try:
+            return link.readlink().is_relative_to(folder)
+        except OSError:
+            return False
+
+    return list(filter(is_inside, Path("/proc").glob("[0-9]*/cwd")))
+
+
 def wait_until(condition, seconds=120):
     deadline = time.monotonic() + seconds
     while not (found := condition()):

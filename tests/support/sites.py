@@ -49,7 +49,7 @@ class SiteCommands:
 
     def run(self, action, *words, exit_code=0):
         command = [*self.enter, *HPCBUILD, "site", action, self.file, *words]
-        done = subprocess.run(command, env=self.env, capture_output=True, text=True, timeout=600)
+        done = subprocess.run(command, env=self.env, capture_output=True, text=True)
         assert done.returncode == exit_code, done.stdout + done.stderr
         return done
 

@@ -34,6 +34,8 @@ def gather_tool(prefix: Path) -> None:
     """Make or refresh `prefix`. Python finds its files from where it is, so it can be moved."""
     note("Gathering Python and hpcbuild")
     install_conda(python_pins(), prefix, offline=False)
+    for tkinter in prefix.glob("lib/python3*/lib-dynload/_tkinter.*"):  # Tk is not carried
+        tkinter.unlink()
     python = prefix / "bin" / "python3"
     pip: list[str | Path] = [python, "-I", "-m", "pip", "--quiet"]
     with tempfile.TemporaryDirectory() as wheels:
