@@ -9,9 +9,12 @@ from support.upgrade import SOURCE, finished
 from hpcbuild.sources.network import ATTEMPTS
 
 # Moves the user's folder to a disk of 300 MB.
-SMALL_DISK = (
-    'mv "$1" "$1.was"; mkdir "$1"; mount -t tmpfs -o size=300m none "$1"; cp -a "$1.was/." "$1"'
-)
+SMALL_DISK = """
+mv "$1" "$1.was"
+mkdir "$1"
+mount -t tmpfs -o size=300m none "$1"
+cp -a "$1.was/." "$1"
+"""
 
 
 def test_a_cut_download_and_then_a_wrong_checksum(upgrade_from, server):

@@ -94,6 +94,8 @@ MISTAKES = [
     (GOOD + "format_version: 2", "line 7: format_version: this hpcbuild reads format 1"),
     (GOOD + "recipes: absent", "line 7: recipes: .*absent does not exist"),
     (GOOD + "\tgroup: x", "line 7: .*Indent with spaces"),
+    (GOOD.replace("_root: m", "_root:\xa0m"), "line [23]: .*no-break space"),
+    (GOOD.replace("apps", "apps\xa0"), "line 1: install_root: .*no-break space"),
     (GOOD + "group: [a", "line 7: expected ','"),
     (GOOD + "    cuda_arch: native", "line 7: matrix.cuda_arch: 'native' does not fit"),
     (GOOD + "    version: 1.99.0", "line 5: matrix: .*1.99.0.*1.21.0"),

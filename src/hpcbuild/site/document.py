@@ -16,6 +16,8 @@ Location = tuple[str | int, ...]
 _NULL = "tag:yaml.org,2002:null"
 _MERGE = "tag:yaml.org,2002:merge"
 _MEANT_WHEN_EMPTY = ("gpu_test",)
+_NO_BREAK_SPACE = "\N{NO-BREAK SPACE}"  # comes with text pasted from a web page
+_NO_BREAK_FIX = "Replace the no-break spaces by ordinary ones."
 
 
 @dataclass
@@ -66,6 +68,8 @@ def _plain(node: yaml.Node, location: Location, document: Document) -> object:
         return _mapping(node, location, document)
     if "\0" in node.value:
         raise document.mistake(location, "the value holds a null character.")
+    if _NO_BREAK_SPACE in node.value:
+        raise document.mistake(location, "the value holds a no-break space.", _NO_BREAK_FIX)
     return node.value
 
 
@@ -104,4 +108,6 @@ def _syntax_error(path: Path, error: yaml.MarkedYAMLError) -> Refused:
         cause += f" ({error.context}, from line {error.context_mark.line + 1})"
     if "\\t" in str(error.problem):
         return Refused(f"{cause}.", "Indent with spaces: YAML takes no tabs.")
+    if error.problem_mark and _NO_BREAK_SPACE in (error.problem_mark.buffer or ""):
+        return Refused(f"{cause}.", _NO_BREAK_FIX)
     return Refused(f"{cause}.", "Check the indentation, brackets and quotes there.")
