@@ -71,13 +71,13 @@ class OnnxRuntime(ConanFile):
 
     def source(self) -> None:
         sources = Path(self.source_folder)
-        folders = {"onnxruntime": Path(self.recipe_folder, "patches", self.version)}
-        for name in PATCHED_BY_UPSTREAM:
-            folders[name] = sources / "onnxruntime/cmake/patches" / name
+        folders = [sources / "onnxruntime/cmake/patches" / name for name in PATCHED_BY_UPSTREAM]
+        folders += sorted(Path(self.recipe_folder, "patches", self.version).iterdir())
         # Conan's own patch() cannot follow a hunk that has moved, and upstream's have.
-        for name, folder in folders.items():
-            for file in sorted(folder.glob("*.patch")):
-                self.run(f'patch --batch --ignore-whitespace -p1 -i "{file}"', cwd=sources / name)
+        for folder in folders:
+            source = sources / folder.name  # absent if only CUDA builds use it
+            for file in sorted(folder.glob("*.patch")) if source.is_dir() else ():
+                self.run(f'patch --batch --ignore-whitespace -p1 -i "{file}"', cwd=source)
 
     def generate(self) -> None:
         toolchain = CMakeToolchain(self)

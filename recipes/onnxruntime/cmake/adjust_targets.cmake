@@ -1,5 +1,6 @@
 # Changes to ONNX Runtime's targets, made once its own CMake files have defined them all.
-include("${CMAKE_CURRENT_LIST_DIR}/unity_batches.cmake")
+set(HPCBUILD_CMAKE_DIR "${CMAKE_CURRENT_LIST_DIR}")
+include("${HPCBUILD_CMAKE_DIR}/unity_batches.cmake")
 
 function(hpcbuild_leave_out target pattern)
   get_target_property(sources ${target} SOURCES)
@@ -15,6 +16,11 @@ macro(hpcbuild_adjust_targets)
     set_property(TARGET onnxruntime_providers_cuda PROPERTY LINKER_LANGUAGE CXX)
     set(CMAKE_CUDA_IMPLICIT_LINK_LIBRARIES "")
     set(CMAKE_CUDA_IMPLICIT_LINK_DIRECTORIES "${CUDAToolkit_LIBRARY_DIR}")
+    if(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
+      # ONNX Runtime launches kernel templates that another file instantiates.
+      target_compile_options(onnxruntime_providers_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:SHELL:\
+-static-global-template-stub=false -include ${HPCBUILD_CMAKE_DIR}/cub_2_names.cuh>")
+    endif()
     if(NOT HPCBUILD_MOE)
       hpcbuild_leave_out(onnxruntime_providers_cuda "/cuda/(moe/|quantization/moe_)")
       set_property(SOURCE "${ONNXRUNTIME_ROOT}/contrib_ops/cuda/cuda_contrib_kernels.cc"
