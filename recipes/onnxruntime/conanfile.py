@@ -151,6 +151,8 @@ class OnnxRuntime(ConanFile):
             "onnxruntime_USE_CUDA": self._has_cuda,
             "BUILD_SHARED_LIBS": False,
             "FLATBUFFERS_BUILD_FLATC": False,  # its output is already in the source
+            # Else the flags differ between a first and a second run of CMake.
+            "THREADS_PREFER_PTHREAD_FLAG": True,
             "protobuf_WITH_ZLIB": False,
             "ONNX_CUSTOM_PROTOC_EXECUTABLE": self.conf.get("user.hpcbuild:tools")["protoc"],
             "Python_EXECUTABLE": sys.executable,
