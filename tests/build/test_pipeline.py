@@ -100,6 +100,12 @@ def test_a_binary_cache_serves_another_home_until_it_is_changed(built, user):
     assert not (user.folder / "second").exists()
 
 
+def test_a_binary_cache_that_cannot_be_written_does_not_fail_the_install(built, tmp_path):
+    (tmp_path / "v1").touch()  # stops root too, which a mode would not
+    words = ("--prefix", tmp_path / "toy", "--binary-cache", tmp_path)
+    assert "not added" in built[0].run(toy_command("toy", *words)).stderr
+
+
 def test_a_failed_compile_shows_the_error_and_the_log(user):
     message = user.run(toy_command("toybroken"), exit_code=3).stderr
     assert "error: 'undeclared_name' undeclared" in message

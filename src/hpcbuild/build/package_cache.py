@@ -90,12 +90,17 @@ def discard(package: CachedPackage) -> None:
 
 
 def share(package: CachedPackage, binary_cache: Path, permissions: Permissions) -> None:
+    """Most users may only read a site's cache, and their install is no worse for that."""
     shared = binary_cache / FORMAT / package.folder.name
-    if not shared.exists():
+    if shared.exists():
+        return
+    try:
         permissions.make_folder(shared.parent)
         with published(shared) as draft:
             _copy(package.folder, draft)
             permissions.apply_to_tree(draft)
+    except OSError as error:
+        note(f"The package is not added to {binary_cache}: {error.strerror}.")
 
 
 def _local_root() -> Path:

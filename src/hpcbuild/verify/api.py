@@ -40,6 +40,8 @@ def verify(
         if not folder.is_dir():
             raise Refused(f"{folder} is not a folder.", "Name a folder that holds libraries.")
     report = _judge(paths, target, library_path, cuda, strict)
+    if strict:  # the remedy for one's own build is a better build
+        return report
 
     def alone(label: str) -> Report:
         if len(paths) == 1:
