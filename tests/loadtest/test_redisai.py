@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 from support import microsoft
-from support.fake_cuda import make_cuda_package, make_nvidia
+from support.fake_cuda import PROVIDER, make_cuda_package, make_nvidia
 from support.namespaces import wait_until
 from support.old_compiler import old_runtime, toolchain
 from support.redisai import BACKEND, SOURCES, redis_prefix
@@ -198,3 +198,11 @@ def test_the_guard_refuses_a_gpu_model_only_where_cuda_fails(with_fake_cuda, mon
     assert "the CUDA provider loads with every symbol bound" in passed
     assert "storing a GPU model is an error where the CUDA provider cannot load" in passed
     assert "on the GPU" in redisai.check(Launcher(root, host_runtime()), gpu=True)[-1]
+
+    (root / BACKEND / PROVIDER).unlink()
+    told = "(?s)CPU EP has been explicitly disabled.*server's log.*Refusing.*providers_cuda.so"
+    with (
+        pytest.raises(CheckFailed, match=told),
+        redis_server(Launcher(root, host_runtime()), [root / redisai.MODULE], doing="") as server,
+    ):
+        server.ask("AI.MODELSTORE", "m", "ONNX", "GPU", "BLOB", model.model_bytes())
