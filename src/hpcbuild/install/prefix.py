@@ -3,7 +3,8 @@
 import errno
 import os
 import shutil
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -14,25 +15,14 @@ from hpcbuild.install.exchange import exchange
 from hpcbuild.install.permissions import Permissions, check_writable
 
 SHOWN_FILES = 5
+PAUSES_SECONDS = (0.003, 0.01, 0.03, 0.1)
 
 
 def check_prefix(prefix: Path, package: str | None = None) -> None:
     """Refuse a prefix that cannot be replaced, or holds more than an install of `package`."""
     prefix = prefix.resolve()
     drafts.recover(prefix.parent)
-    _check_contents(prefix)
-    inside = f"Name a new folder inside it, such as {prefix / (package or 'package')}."
-    if prefix.is_dir():
-        if prefix.is_mount() or not os.access(prefix.parent, os.W_OK):
-            raise Refused(f"An install replaces its prefix, and {prefix} cannot be moved.", inside)
-        if Path.cwd().is_relative_to(prefix):
-            raise Refused(f"An install replaces its prefix, and you are in {prefix}.", inside)
-        check_writable(prefix)
-    check_writable(prefix.parent)
-    if package and (prefix / MANIFEST).exists():
-        installed = read_manifest(prefix).package
-        if installed != package:
-            raise Refused(f"{prefix} holds {installed}.", f"Give {package} a prefix of its own.")
+    _steadily(lambda: _check_place(prefix, package))
 
 
 @contextmanager
@@ -65,6 +55,31 @@ def uninstall(prefix: Path) -> None:
     drafts.discard(prefix.rename(drafts.new_draft(prefix)), prefix)
 
 
+def _steadily(check: Callable[[], None]) -> None:
+    """A look at a prefix goes wrong while another run swaps it. Only a lasting failure counts."""
+    for pause in PAUSES_SECONDS:
+        with suppress(Refused, FileNotFoundError):
+            return check()
+        time.sleep(pause)
+    return check()
+
+
+def _check_place(prefix: Path, package: str | None) -> None:
+    _check_contents(prefix)
+    inside = f"Name a new folder inside it, such as {prefix / (package or 'package')}."
+    if prefix.is_dir():
+        if prefix.is_mount() or not os.access(prefix.parent, os.W_OK):
+            raise Refused(f"An install replaces its prefix, and {prefix} cannot be moved.", inside)
+        if Path.cwd().is_relative_to(prefix):
+            raise Refused(f"An install replaces its prefix, and you are in {prefix}.", inside)
+        check_writable(prefix)
+    check_writable(prefix.parent)
+    if package and (prefix / MANIFEST).exists():
+        installed = read_manifest(prefix).package
+        if installed != package:
+            raise Refused(f"{prefix} holds {installed}.", f"Give {package} a prefix of its own.")
+
+
 def _check_contents(prefix: Path) -> None:
     if not os.path.lexists(prefix):
         return
@@ -94,7 +109,7 @@ def _flush(root: Path) -> None:
 def _move_into_place(draft: Path, prefix: Path, earlier: Path) -> None:
     """Afterwards `draft` or `earlier` holds the install that was there, if there was one."""
     while not _rename_if_free(draft, prefix):
-        _check_contents(prefix)  # again, as time has passed
+        _steadily(lambda: _check_contents(prefix))  # again, as time has passed
         if exchange(draft, prefix):
             return
         if earlier.exists():  # another run took the prefix between this run's two renames
