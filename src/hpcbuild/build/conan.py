@@ -15,7 +15,7 @@ from hpcbuild.toolchain.model import Toolchain
 FIRST_ERROR = re.compile(
     r"\berror\b ?:|CMake Error|undefined reference|^nvcc fatal|^ERROR:|No space left|Killed signal"
 )
-SHOWN_LINES = 8
+SHOWN_LINES = 18  # CMake puts the reason this far below its error
 
 
 @dataclass(frozen=True)

@@ -60,6 +60,7 @@ def nvcc_flags(toolchain: Toolchain) -> list[str]:
 def compile_environment(work: Path, toolchain: Toolchain) -> dict[str, str]:
     return {
         **toolchain.env,
+        "HOME": str(work),  # ccache wants one, and a compute node may not know the user by name
         "TMPDIR": str(work / "tmp"),  # a node's /tmp is often too small for nvcc
         "CONAN_HOME": str(work / "conan"),
         "CONAN_NON_INTERACTIVE": "1",
