@@ -1,34 +1,24 @@
 """The command that builds one package, which `ort` and `redisai` both are."""
 
 import json
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import click
 
 from hpcbuild import build, install
+from hpcbuild.cli.install_options import FOLDER, conclude, install_options
 from hpcbuild.cli.module_options import module_options
 from hpcbuild.cli.plan_text import describe_plan
 from hpcbuild.cli.target_options import target_options
 from hpcbuild.console import note
 
-FOLDER = click.Path(file_okay=False, path_type=Path)
-
 
 def build_command(name: str, package: str, summary: str) -> click.Command:
     @click.command(name, help=summary)
     @target_options
-    @click.option("--cuda", metavar="X.Y|none", help="[default: the environment's CUDA]")
+    @install_options
     @click.option("--cuda-arch", metavar="70,80|native", help="[default: each generation from 60]")
-    @click.option("--cuda-home", type=FOLDER, help="Your CUDA toolkit.")
-    @click.option("--cudnn-home", type=FOLDER, help="Your cuDNN.")
-    @click.option(
-        "--fetch-cuda",
-        is_flag=True,
-        help="Download CUDA and cuDNN if they are missing. This accepts NVIDIA's licences.",
-    )
-    @click.option("--toolchain", metavar="manylinux2014|site|FILE", help="The compilers to use.")
     @click.option("--ort-version", metavar="X.Y.Z", help="[default: the one that suits the CUDA]")
     @click.option(
         "--source",
@@ -40,13 +30,10 @@ def build_command(name: str, package: str, summary: str) -> click.Command:
     )
     @click.option("--unity/--no-unity", default=True, help="Compile in batches, or file by file.")
     @click.option("--prefix", type=FOLDER, help="[default: a folder here, named like the tarball]")
-    @click.option("--tarball/--no-tarball", default=True, help="Write one beside the prefix.")
     @click.option("--build-dir", type=FOLDER, help="Where to compile, such as a node's own disk.")
     @click.option("--binary-cache", type=FOLDER, help="A shared folder of compiled packages.")
     @click.option("--jobs", "-j", type=click.IntRange(min=1), help="[default: by CPUs and memory]")
-    @click.option("--offline", is_flag=True, help="Use only what is already stored.")
     @click.option("--dry-run", is_flag=True, help="Print the plan and stop.")
-    @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
     @module_options
     def command(
         prefix: Path | None,
@@ -78,12 +65,7 @@ def build_command(name: str, package: str, summary: str) -> click.Command:
             install.check_module(settings.prefix, module)
         note(describe_plan(plan, settings))
         outcome = build.install_plan(plan, settings)
-        module_file = module and install.publish_module(
-            outcome.prefix, module, settings.permissions
-        )
-        if module_file:
-            note(f"Published {module_file}")
-        result = asdict(outcome) | {"module": module_file}
+        result = conclude(outcome, module, settings)
         click.echo(json.dumps(result, indent=2, default=str) if as_json else outcome.prefix)
 
     return command

@@ -2,7 +2,6 @@
 
 import json
 import sys
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -11,35 +10,23 @@ import click
 from hpcbuild import build, install
 from hpcbuild.build import prebuilt
 from hpcbuild.build.plan import ORT
+from hpcbuild.cli.install_options import FOLDER, conclude, install_options
 from hpcbuild.cli.module_options import module_options
 from hpcbuild.cli.target_options import target_options
 from hpcbuild.console import note, printable
 from hpcbuild.errors import CheckFailed
 from hpcbuild.verify import render_text
 
-FOLDER = click.Path(file_okay=False, path_type=Path)
-
 
 @click.command("prebuilt")
 @click.option("--ort-version", metavar="X.Y.Z", required=True, help="The release to look for.")
 @target_options
-@click.option("--cuda", metavar="X.Y|none", help="[default: the environment's CUDA]")
+@install_options
 @click.option("--cuda-arch", metavar="70,80|native", help="Require device code for these GPUs.")
 @click.option("--mirror", metavar="URL|DIR", help="A site's copy of the release assets.")
 @click.option("--sha256", metavar="HEX", help="Accept only a download with this checksum.")
 @click.option("--url-only", is_flag=True, help="Print the asset's address and stop.")
 @click.option("--prefix", type=FOLDER, help="Install it here, repaired if need be.")
-@click.option("--cuda-home", type=FOLDER, help="Your CUDA toolkit, for --prefix.")
-@click.option("--cudnn-home", type=FOLDER, help="Your cuDNN, for --prefix.")
-@click.option(
-    "--fetch-cuda",
-    is_flag=True,
-    help="Download CUDA and cuDNN if --prefix lacks them. This accepts NVIDIA's licences.",
-)
-@click.option("--toolchain", metavar="manylinux2014|site|FILE", help="To compile the load tests.")
-@click.option("--tarball/--no-tarball", default=True, help="Write one beside the prefix.")
-@click.option("--offline", is_flag=True, help="Use only what is already stored.")
-@click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 @module_options
 def command(
     mirror: str | None,
@@ -76,10 +63,7 @@ def command(
         note(verdict.headline)
         settings = build.Settings(prefix, offline=offline, tarball=tarball)
         outcome = prebuilt.install_prebuilt(verdict, settings)
-        module_file = module and install.publish_module(prefix, module, settings.permissions)
-        if module_file:
-            note(f"Published {module_file}")
-        result, text = result | asdict(outcome) | {"module": module_file}, str(prefix)
+        result, text = result | conclude(outcome, module, settings), str(prefix)
     click.echo(json.dumps(result, indent=2, default=str) if as_json else text)
     if verdict.answer == "build":
         sys.exit(CheckFailed.exit_code)
