@@ -36,6 +36,8 @@ ALONE = re.compile(
     # These declare kernels that other files specialise, or stand between two sets of headers.
     r"_execution_provider\.cc|_contrib_kernels\.cc|_nhwc_kernels\.cc|provider_bridge|provider_shared"
     r"|onnx/defs/(schema|tensor_proto_util|tensor_util)\.cc"
+    # Each defines the template CudaCall in its own way, which a neighbour would then instantiate.
+    r"|/cuda_call\.cc|/cudnn_fe_call\.cc"
     # These are long jobs already.
     r"|providers/cpu/math/element_wise_ops\.cc|cpu/reduction/reduction_ops\.cc|binary_elementwise_ops_impl\.cu|beam_search_topk\.cu"
     r"|/(flash|lean)_fwd_|/fmha_sm\d+\.cu|_gemm_kernels_|fpA_intB_gemm.*\.cu"

@@ -5,7 +5,6 @@ import subprocess
 from pathlib import Path
 
 import pytest
-
 from support.needs import need
 from support.old_compiler import old_runtime
 

@@ -9,14 +9,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
-
-from hpcbuild.elf import read_elf
-from hpcbuild.finish import read_manifest
-from hpcbuild.owners import owner_tag
 from support.namespaces import processes_in, wait_until
 from support.old_compiler import toolchain
 from support.sites import HPCBUILD, new_home
 from support.toys import RECIPES, toy_command
+
+from hpcbuild.elf import read_elf
+from hpcbuild.finish import read_manifest
+from hpcbuild.owners import owner_tag
 
 
 @dataclass

@@ -1,10 +1,10 @@
 import shutil
 
 import pytest
+from support.toys import RECIPES, toy_plan
 
 from hpcbuild.build import Request, make_plan
 from hpcbuild.errors import Refused
-from support.toys import RECIPES, toy_plan
 
 
 def ort(**options):

@@ -5,11 +5,11 @@ import subprocess
 from pathlib import Path
 
 import pytest
-
-from hpcbuild.finish import read_manifest
 from support.old_compiler import old_runtime
 from support.operators import float8_tests, passed_by_microsoft, passed_operator_tests
 from support.sites import HPCBUILD
+
+from hpcbuild.finish import read_manifest
 
 CPU = pytest.param(("--cuda", "none"), marks=pytest.mark.cpu_build, id="cpu")
 CUDA = pytest.param(

@@ -17,9 +17,8 @@ macro(hpcbuild_adjust_targets)
     set(CMAKE_CUDA_IMPLICIT_LINK_LIBRARIES "")
     set(CMAKE_CUDA_IMPLICIT_LINK_DIRECTORIES "${CUDAToolkit_LIBRARY_DIR}")
     if(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
-      # ONNX Runtime launches kernel templates that another file instantiates.
-      target_compile_options(onnxruntime_providers_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:SHELL:\
--static-global-template-stub=false -include ${HPCBUILD_CMAKE_DIR}/cub_2_names.cuh>")
+      target_compile_options(onnxruntime_providers_cuda PRIVATE
+        "$<$<COMPILE_LANGUAGE:CUDA>:SHELL:-include ${HPCBUILD_CMAKE_DIR}/cub_2_names.cuh>")
     endif()
     if(NOT HPCBUILD_MOE)
       hpcbuild_leave_out(onnxruntime_providers_cuda "/cuda/(moe/|quantization/moe_)")
