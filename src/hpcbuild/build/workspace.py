@@ -5,6 +5,7 @@ through the compiler cache, on any node.
 """
 
 import shutil
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -23,13 +24,16 @@ def workspace(build_dir: Path | None) -> Iterator[Path]:
     """After a tool's failure the folder stays for a look, until the next build on this host."""
     root = work_root(build_dir)
     root.mkdir(parents=True, exist_ok=True)
-    remove_abandoned(root)
+    # Deleting a source tree can take minutes on a slow disk, and the build need not wait.
+    sweep = threading.Thread(target=remove_abandoned, args=(root,), daemon=True)
+    sweep.start()
     work = root / owner_tag()
     work.mkdir(mode=0o700)
     (work / "tmp").mkdir()
     keep = False
     try:
         yield work
+        sweep.join()
     except ToolFailed:
         keep = True
         raise
