@@ -6,7 +6,7 @@ default_version: "1.21.0"
 cuda: compiles
 limits:
   "1.21.0": {gcc: "9", cuda_from: "11.2", cuda_below: "14.0"}
-disk_gb: {cpu: 2, cuda: 6}
+disk_gb: {cpu: 1.5, cuda: 3}
 job_memory_gb: 2.5
 
 # What a CUDA build leaves out, and when. `option` is the recipe's switch, if there is one.

@@ -1,5 +1,6 @@
 # Changes to ONNX Runtime's targets, made once its own CMake files have defined them all.
 set(HPCBUILD_CMAKE_DIR "${CMAKE_CURRENT_LIST_DIR}")
+include("${HPCBUILD_CMAKE_DIR}/costs.cmake")
 include("${HPCBUILD_CMAKE_DIR}/unity_batches.cmake")
 
 function(hpcbuild_leave_out target pattern)
@@ -35,6 +36,7 @@ macro(hpcbuild_adjust_targets)
   endif()
   if(HPCBUILD_BATCHES)
     hpcbuild_apply_batches("${HPCBUILD_BATCHES}")
+    hpcbuild_announce_costs()
   endif()
 endmacro()
 

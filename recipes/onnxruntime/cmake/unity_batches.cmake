@@ -54,7 +54,8 @@ function(hpcbuild_batch target name seconds)
   if(text)
     file(CONFIGURE OUTPUT "${folder}/${name}" CONTENT "${text}" @ONLY)
     target_sources(${target} PRIVATE "${folder}/${name}")
-    message(STATUS "hpcbuild-cost ${name} ${seconds}")  # for the estimate of time left
+    set_property(SOURCE "${folder}/${name}" PROPERTY HPCBUILD_SECONDS ${seconds})
+    set_property(GLOBAL APPEND PROPERTY HPCBUILD_BATCH_FILES "${folder}/${name}")
   endif()
 endfunction()
 

@@ -20,10 +20,7 @@ PROBES = Path(__file__).parent / "probes"
 CUDA_LIBRARIES = ("cudart", "cublas", "cublasLt", "cufft", "curand")
 # CMake, nvcc and make pass paths through shells and lists of their own.
 UNSAFE_IN_A_BUILD_PATH = re.compile(r"[^\w./+@=~-]")
-FETCHED_CUDA_GB = {
-    "cache": 7,
-    "install": 5,
-}  # the install carries the libraries, as does its tarball
+FETCHED_CUDA_GB = {"cache": 5, "install": 4}  # the install and its tarball carry the libraries
 TOOLCHAIN_GB = 2
 GB = 10**9
 

@@ -1,0 +1,31 @@
+# Tell hpcbuild what the long jobs cost, for its estimate of the time left.
+
+set(HPCBUILD_LONE_CUDA_SECONDS 60)  # a CUDA file is left out of the batches for being long
+
+function(hpcbuild_announce_costs)
+  get_property(sources GLOBAL PROPERTY HPCBUILD_BATCH_FILES)
+  if(onnxruntime_USE_CUDA)
+    get_target_property(cuda_sources onnxruntime_providers_cuda SOURCES)
+    list(FILTER cuda_sources INCLUDE REGEX "[.]cu$")
+    list(APPEND sources ${cuda_sources})
+    list(REMOVE_DUPLICATES sources)
+  endif()
+  set(architectures ${CMAKE_CUDA_ARCHITECTURES})
+  list(FILTER architectures EXCLUDE REGEX "-virtual$")
+  list(LENGTH architectures architecture_count)
+
+  foreach(source IN LISTS sources)
+    get_source_file_property(is_in_a_batch "${source}" HEADER_FILE_ONLY)
+    get_source_file_property(seconds "${source}" HPCBUILD_SECONDS)
+    if(NOT seconds)
+      set(seconds ${HPCBUILD_LONE_CUDA_SECONDS})
+    endif()
+    if(source MATCHES "[.]cu$")
+      math(EXPR seconds "${seconds} * ${architecture_count}")
+    endif()
+    if(NOT is_in_a_batch)
+      cmake_path(GET source FILENAME name)
+      message(STATUS "hpcbuild-cost ${name} ${seconds}")
+    endif()
+  endforeach()
+endfunction()
