@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from support.needs import need
-from support.old_compiler import old_runtime
+from support.old_compiler import as_on_centos_7
 
 # pip asks this module which manylinux tags the host accepts.
 OLD_TAGS = "def manylinux_compatible(major, minor, arch): return (major, minor) <= (2, 17)"
@@ -34,12 +34,10 @@ def test_python_and_every_dependency_load_on_glibc_2_17(tmp_path):
     ):
         subprocess.run(command, env=as_if_old, check=True)
 
-    runtime = old_runtime()
-    folders = ":".join(map(str, runtime.library_dirs))
-    old_python = [runtime.loader, "--inhibit-cache", "--library-path", folders, python]
+    old_python, env = as_on_centos_7(python)
 
     def run(*words):
-        return subprocess.check_output([*old_python, *words], text=True, cwd=tmp_path)
+        return subprocess.check_output([old_python, *words], env=env, text=True, cwd=tmp_path)
 
     modules = "os, conan.cli.cli, pydantic, rattler, ssl, yaml._yaml, zlib_ng.zlib_ng, zstandard"
     assert (

@@ -9,13 +9,12 @@ import pytest
 from support.installs import names_in
 from support.namespaces import namespace
 from support.needs import need
-from support.old_compiler import old_runtime
+from support.old_compiler import as_on_centos_7
 from support.origins import put
 from support.sites import HEAD, SiteCommands, new_home, write_site
 from support.upgrade import PINS, SOURCE
 
 from hpcbuild.errors import Refused
-from hpcbuild.finish.edits import patchelf
 from hpcbuild.process import run
 from hpcbuild.site import bundle, load_site, write_bundle
 from hpcbuild.verify import render_text, resolve_target, verify
@@ -86,11 +85,7 @@ def test_its_python_and_every_library_suit_centos_7(carried):
     report = verify([python], resolve_target(host="centos7"), library_path=[python / "lib"])
     assert report.passed, render_text(report)
 
-    # Started as on such a host: that loader mishandles a PIE that is given as its argument.
-    runtime = old_runtime()
-    program = shutil.copy(python / "bin/python3", python / "bin/python-on-2.17")
-    patchelf(program, "--set-interpreter", str(runtime.loader))
-    env = {"LD_LIBRARY_PATH": ":".join(map(str, runtime.library_dirs))}
+    program, env = as_on_centos_7(python / "bin/python3")
     imports = "import conan.api.conan_api, hpcbuild.site, rattler, sqlite3, ssl, zstandard, os"
     script = f"{imports}; print(os.confstr('CS_GNU_LIBC_VERSION'))"
     assert run([program, "-I", "-c", script], env=env) == "glibc 2.17\n"

@@ -1,8 +1,10 @@
 """The provisioned compiler, for test programs that must run under the glibc 2.17 loader."""
 
 import functools
+import shutil
 from pathlib import Path
 
+from hpcbuild.finish.edits import patchelf
 from hpcbuild.process import run
 from hpcbuild.toolchain import choose_toolchain, provision_runtime, provision_toolchain
 from hpcbuild.versions import Version
@@ -34,3 +36,14 @@ def compile_library(source, output, *flags, soname=None):
     """With no run path, unless `flags` give one."""
     named = f"-Wl,-soname,{soname or output.name},--no-as-needed,--allow-shlib-undefined"
     return compile_c(source, output, "-shared", named, *flags)
+
+
+def as_on_centos_7(program):
+    """A copy of `program` that starts under the old loader, and the environment that it needs.
+
+    That loader can crash on a position-independent program that is given as its argument.
+    """
+    runtime = old_runtime()
+    copy = shutil.copy(program, program.with_name(f"{program.name}-on-2.17"))
+    patchelf(copy, "--set-interpreter", str(runtime.loader))
+    return copy, {"LD_LIBRARY_PATH": ":".join(map(str, runtime.library_dirs))}
