@@ -5,7 +5,7 @@
 
 WORK is a build's work folder: configured with --no-unity for a draft, built for the costs.
 A draft keeps apart the files that define the same name. It reads them as text, so the compiler
-may find a few more clashes: move those files by hand.
+may find a few more clashes: move those files by hand. docs/recipes.md says how to tune a draft.
 """
 
 import json
@@ -16,7 +16,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
-# The most files in a batch. Each number gives batches of roughly a minute.
+# The most files in a batch. Each number gives batches of under a minute, to be merged.
 FILES_PER_BATCH = {
     ("onnxruntime_providers", ".cc"): 28,
     ("onnxruntime_providers_cuda", ".cc"): 48,
@@ -115,6 +115,8 @@ def record_costs(work: Path, batches: Path) -> None:
     text = batches.read_text()
     for line in (work / "recipe/build/.ninja_log").read_text().splitlines()[1:]:
         start, end, _, output, _ = line.split("\t")
+        if Path(output).parent.name != "batches":
+            continue
         name = re.escape(Path(output).stem)
         seconds = math.ceil((int(end) - int(start)) / 1000)
         text = re.sub(rf"^(\S+ {name}) \d+$", rf"\1 {seconds}", text, flags=re.MULTILINE)

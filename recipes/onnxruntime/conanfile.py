@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 from conan import ConanFile
+from conan.tools.build import build_jobs
 from conan.tools.cmake import CMake, CMakeToolchain
 from conan.tools.files import copy, save
 
@@ -91,10 +92,12 @@ class OnnxRuntime(ConanFile):
         cmake.configure(
             build_script_folder="onnxruntime/cmake", cli_args=["--compile-no-warning-as-error"]
         )
-        providers = ["onnxruntime_providers_shared"]
+        targets = ["onnxruntime", "onnxruntime_providers_shared"]
         if self._has_cuda:
-            providers.append("onnxruntime_providers_cuda")
-        cmake.build(target=["onnxruntime", *providers])
+            targets.append("onnxruntime_providers_cuda")
+        if self.options.unity:
+            targets.append("long_jobs_first")
+        cmake.build(target=targets)
 
     def package(self) -> None:
         package = Path(self.package_folder)
@@ -142,7 +145,8 @@ class OnnxRuntime(ConanFile):
 
     def _choices(self) -> dict[str, str | bool]:
         recipe = Path(self.recipe_folder)
-        batches = recipe / "batches" / f"{self.version}.txt"
+        batches = recipe / "batches" / self.version  # a .txt and a .patch
+        heavy_jobs = self.conf.get("user.hpcbuild:heavy_jobs")
         return {
             "onnxruntime_BUILD_SHARED_LIB": True,
             "onnxruntime_BUILD_UNIT_TESTS": False,
@@ -150,7 +154,6 @@ class OnnxRuntime(ConanFile):
             "onnxruntime_DISABLE_FLOAT8_TYPES": not self.options.float8,
             "onnxruntime_USE_CUDA": self._has_cuda,
             "BUILD_SHARED_LIBS": False,
-            "FLATBUFFERS_BUILD_FLATC": False,  # its output is already in the source
             # Else the flags differ between a first and a second run of CMake.
             "THREADS_PREFER_PTHREAD_FLAG": True,
             "protobuf_WITH_ZLIB": False,
@@ -161,8 +164,9 @@ class OnnxRuntime(ConanFile):
             # Else the build info names whatever repository encloses the build folder.
             "CMAKE_DISABLE_FIND_PACKAGE_Git": True,
             "CMAKE_EXPORT_COMPILE_COMMANDS": True,
-            "CMAKE_PROJECT_onnxruntime_INCLUDE": str(recipe / "cmake" / "adjust_targets.cmake"),
+            "CMAKE_PROJECT_onnxruntime_INCLUDE": str(recipe / "cmake" / "speed_up.cmake"),
             "HPCBUILD_BATCHES": str(batches) if self.options.unity else "",
+            "HPCBUILD_HEAVY_JOBS": str(heavy_jobs) if heavy_jobs < build_jobs(self) else "",
             "HPCBUILD_SOURCES": self.source_folder,
         }
 

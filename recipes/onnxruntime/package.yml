@@ -7,7 +7,7 @@ cuda: compiles
 limits:
   "1.21.0": {gcc: "9", cuda_from: "11.2", cuda_below: "14.0"}
 disk_gb: {cpu: 1.5, cuda: 3}
-job_memory_gb: 2.5
+job_memory_gb: 3
 
 # What a CUDA build leaves out, and when. `option` is the recipe's switch, if there is one.
 features:
@@ -29,3 +29,4 @@ features:
     job_memory_gb: 6
   - name: NHWC variants of CUDA kernels
     needs: {cudnn: 9}
+    job_memory_gb: 4

@@ -1,7 +1,7 @@
 import pytest
 
 from hpcbuild.build import resources
-from hpcbuild.build.resources import GIB, default_jobs, memory_limit
+from hpcbuild.build.resources import GIB, Jobs, choose_jobs, memory_limit
 
 
 @pytest.fixture(autouse=True)
@@ -25,7 +25,13 @@ def test_jobs_on_a_node_of_64_cores(monkeypatch, variables, memory_gb, jobs):
     monkeypatch.setattr(resources, "memory_limit", lambda: memory_gb * GIB)
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
-    assert default_jobs(2.5) == jobs
+    assert choose_jobs(None, 2.5) == Jobs(total=jobs, heavy=jobs)
+
+
+@pytest.mark.parametrize(("memory_gb", "heavy"), [(512, 64), (50, 20), (1, 1)])
+def test_asking_for_more_jobs_adds_no_heavy_ones_beyond_memory(monkeypatch, memory_gb, heavy):
+    monkeypatch.setattr(resources, "memory_limit", lambda: memory_gb * GIB)
+    assert choose_jobs(64, 2.5) == Jobs(total=64, heavy=heavy)
 
 
 @pytest.mark.parametrize(

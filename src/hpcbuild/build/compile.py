@@ -9,7 +9,7 @@ from hpcbuild.build.conan import Conan
 from hpcbuild.build.package_cache import CachedPackage
 from hpcbuild.build.plan import Plan
 from hpcbuild.build.profile import write_profile
-from hpcbuild.build.resources import default_jobs
+from hpcbuild.build.resources import choose_jobs
 from hpcbuild.build.settings import Settings
 from hpcbuild.build.workspace import workspace
 from hpcbuild.console import note
@@ -35,7 +35,7 @@ def compile_package(
 ) -> CachedPackage:
     stored = fetch_sources(plan, offline=settings.offline)
     compiling_cuda = cuda if plan.recipe.cuda == "compiles" else None
-    jobs = settings.jobs or default_jobs(plan.job_memory_gb)
+    jobs = choose_jobs(settings.jobs, plan.job_memory_gb)
     with workspace(settings.build_dir) as work:
         note("Checking the compilers")
         preflight.check_compilers(plan, toolchain, compiling_cuda, work)
@@ -47,7 +47,8 @@ def compile_package(
         options = {each.package: each.options for each in plan.walk()}
         profile = write_profile(work, toolchain, compiling_cuda, options, jobs)
 
-        note(f"Compiling {plan.package} {plan.version} with {jobs} jobs; the log is {conan.log}")
+        what = f"{plan.package} {plan.version} with {jobs.total} jobs"
+        note(f"Compiling {what}; the log is {conan.log}")
         archive = work / package_cache.ARCHIVE
         conan.create(
             f"{plan.package}/{plan.version}", profile, [d.archive for d in dependencies], archive

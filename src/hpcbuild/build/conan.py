@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from hpcbuild.build.profile import compile_environment
+from hpcbuild.build.profile import CACHE_RECORD, compile_environment
 from hpcbuild.build.progress import Progress
 from hpcbuild.build.supervise import supervise
 from hpcbuild.errors import ToolFailed
@@ -58,6 +58,9 @@ class Conan:
             self._run(["cache", "restore", dependency])
         self._run(["source", self.recipe_dir, version])
         self._run(["build", *build])
+        if (record := self.work / CACHE_RECORD).exists():
+            with self.log.open("ab") as log:
+                log.write(record.read_bytes())
         self._run(["export-pkg", *build, "--test-folder="])
         self._run(["cache", "save", f"{reference}:*", "--no-source", f"--file={archive}"])
 

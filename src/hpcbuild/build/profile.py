@@ -6,10 +6,14 @@ from pathlib import Path
 
 import jinja2
 
+from hpcbuild.build.resources import Jobs
 from hpcbuild.paths import TOOLCHAINS, home
 from hpcbuild.toolchain.model import Cuda, Toolchain
 
 COMPILER_CACHE_LIMIT = "20G"
+CACHE_RECORD = "ccache.log"  # each file, and whether it was compiled or came from the cache
+# Compilers make millions of small allocations. A glibc ignores the settings that it lacks.
+MALLOC = {"hugetlb": 1, "top_pad": 2**26, "mmap_threshold": 2**25, "tcache_count": 127}
 
 
 def write_profile(
@@ -17,7 +21,7 @@ def write_profile(
     toolchain: Toolchain,
     cuda: Cuda | None,
     options: Mapping[str, Mapping[str, object]],
-    jobs: int,
+    jobs: Jobs,
 ) -> Path:
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(TOOLCHAINS),
@@ -62,12 +66,14 @@ def compile_environment(work: Path, toolchain: Toolchain) -> dict[str, str]:
         **toolchain.env,
         "HOME": str(work),  # ccache wants one, and a compute node may not know the user by name
         "TMPDIR": str(work / "tmp"),  # a node's /tmp is often too small for nvcc
+        "GLIBC_TUNABLES": ":".join(f"glibc.malloc.{key}={value}" for key, value in MALLOC.items()),
         "CONAN_HOME": str(work / "conan"),
         "CONAN_NON_INTERACTIVE": "1",
         "NINJA_STATUS": "[%f/%t] ",
         "CCACHE_DIR": str(home() / "ccache"),
         "CCACHE_CONFIGPATH": "/dev/null",
         "CCACHE_TEMPDIR": str(work / "tmp"),
+        "CCACHE_STATSLOG": str(work / CACHE_RECORD),
         "CCACHE_MAXSIZE": COMPILER_CACHE_LIMIT,
         "CCACHE_BASEDIR": str(work),
         "CCACHE_NOHASHDIR": "1",

@@ -1,6 +1,7 @@
 """How many compilers this process may run at once."""
 
 import os
+from dataclasses import dataclass
 from pathlib import Path
 
 LOGIN_NODE_JOBS = 8
@@ -8,8 +9,20 @@ ALLOCATION_VARIABLES = ("SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID")
 GIB = 2**30
 
 
-def default_jobs(job_memory_gb: float) -> int:
-    jobs = min(len(os.sched_getaffinity(0)), int(memory_limit() / (job_memory_gb * GIB)))
+@dataclass(frozen=True)
+class Jobs:
+    total: int
+    heavy: int  # how many of the largest jobs fit in memory at once
+
+
+def choose_jobs(asked: int | None, job_memory_gb: float) -> Jobs:
+    fitting = max(int(memory_limit() / (job_memory_gb * GIB)), 1)
+    total = asked or min(_cpus(), fitting)
+    return Jobs(total, min(total, fitting))
+
+
+def _cpus() -> int:
+    jobs = len(os.sched_getaffinity(0))
     # A scheduler that does not bind CPUs leaves the affinity at the whole node.
     jobs = min(jobs, int(os.environ.get("SLURM_CPUS_ON_NODE", jobs)))
     if not any(name in os.environ for name in ALLOCATION_VARIABLES):
