@@ -1,0 +1,128 @@
+"""Time a cold `hpcbuild ort` beside upstream's own build, and check that the results agree.
+
+The default takes two CPU hours. Run it again to go on after an interruption; what is finished is
+kept in --work. docs/speed.md has the method. It exits with 1 if the two builds differ.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import yaml
+from building import equivalence, parts
+from building.estimate import estimate
+from building.reuse import second_architecture
+from building.sample import time_sample
+from building.sides import build_ours, build_upstream
+from building.tree import Tree
+from building.watch import Usage
+
+from hpcbuild import build, toolchain
+from hpcbuild.build.package_cache import FORMAT, CachedPackage, entry_name
+from hpcbuild.console import note
+from hpcbuild.paths import home
+
+ESTIMATED_JOBS = (16, 64)
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--cuda", default="11.2", help="fetched if need be; or none")
+    parser.add_argument("--cuda-arch", default="80")
+    parser.add_argument("--glibc-max", default="2.26")
+    parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("--work", type=Path, default=home() / "build-speed")
+    parser.add_argument("--quick", type=int, nargs="?", const=3, metavar="BATCHES")
+    parser.add_argument("--seed", type=int, default=0, help="of the sample that --quick takes")
+    parser.add_argument("--second-arch", metavar="ARCH", help="then build for this GPU as well")
+    parser.add_argument("--plot", type=Path, metavar="FILE.svg")
+    parser.add_argument("--json", action="store_true")
+    return parser.parse_args()
+
+
+def prepare(options: argparse.Namespace, work: Path) -> Tree:
+    """Download all that the builds need, so that neither is timed doing so."""
+    has_cuda = options.cuda != "none"
+    request = build.Request(
+        "onnxruntime",
+        cuda=options.cuda,
+        cuda_arch=options.cuda_arch if has_cuda else None,
+        fetch_cuda=has_cuda,
+        glibc_max=options.glibc_max,
+    )
+    plan = build.make_plan(request)
+    build.fetch_inputs(plan)
+    tools = toolchain.provision_toolchain(plan.toolchain, offline=False)
+    toolchain.provision_runtime(plan.target.glibc, offline=False, toolchain=tools)
+    cuda = plan.cuda and toolchain.locate_cuda(plan.cuda, fetch=True, offline=False)
+    return Tree(work / "upstream", plan, tools, cuda, is_upstream=True)
+
+
+def figures(side: str, usage: Usage, *, longest_first: bool) -> dict[str, object]:
+    estimates = {
+        jobs: estimate(usage, jobs, longest_first=longest_first) for jobs in ESTIMATED_JOBS
+    }
+    return {
+        f"{side}_cpu_s": round(usage.cpu_s),
+        f"{side}_wall_s": round(usage.wall_s),
+        f"{side}_peak_mb": usage.peak_mb,
+        f"{side}_largest_job_mb": max(job.peak_mb for job in usage.jobs.values()),
+        f"{side}_longest_job_s": round(max(job.seconds for job in usage.jobs.values())),
+        f"{side}_seconds_by_part": parts.seconds_by_part(usage),
+        f"{side}_estimate_by_jobs": estimates,
+    }
+
+
+def differences(upstream: Tree, ours: Path) -> dict[str, dict[str, object]]:
+    """The package cache has our libraries as they were linked, before they were stripped."""
+    package = ours / "package"
+    shutil.rmtree(package, ignore_errors=True)
+    entry = ours / "home/packages" / FORMAT / entry_name(upstream.plan, upstream.cuda)
+    CachedPackage(entry, ()).unpack(package)
+    folders = (upstream.build_dir, package / "lib")
+    return equivalence.compare(*(equivalence.describe(folder, upstream) for folder in folders))
+
+
+def full_run(options: argparse.Namespace, upstream: Tree) -> dict[str, object]:
+    plan, cuda, folder = upstream.plan, upstream.cuda, upstream.work.with_name("hpcbuild")
+    note(f"Upstream's build; the log is {upstream.log}")
+    theirs = build_upstream(upstream, options.jobs)
+    note(f"hpcbuild's build; the log is {folder / 'log'}")
+    ours = build_ours(folder, plan, cuda, options.jobs)
+    results = {
+        "build": plan.label,
+        "jobs": options.jobs,
+        "cpu_ratio": round(theirs.cpu_s / ours.cpu_s, 2),
+        "wall_ratio": round(theirs.wall_s / ours.wall_s, 2),
+        **figures("baseline", theirs, longest_first=False),
+        **figures("hpcbuild", ours, longest_first=True),
+        "equivalence": differences(upstream, folder),
+    }
+    if options.second_arch and cuda:
+        results["second_architecture"] = second_architecture(
+            folder, plan, cuda, options.second_arch, options.jobs
+        )
+    if options.plot:
+        parts.plot(*map(parts.seconds_by_part, (theirs, ours)), plan.label, options.plot)
+    return results
+
+
+def main() -> None:
+    options = parse_options()
+    work = options.work.resolve()
+    upstream = prepare(options, work / "quick" if options.quick else work)
+    if options.quick:
+        ours = Tree(work / "quick/hpcbuild", upstream.plan, upstream.toolchain, upstream.cuda)
+        results = time_sample(upstream, ours, options.quick, options.seed, options.jobs)
+    else:
+        results = full_run(options, upstream)
+    print(json.dumps(results, indent=2) if options.json else yaml.dump(results, sort_keys=False))
+    if any(each["missing"] or each["added"] for each in results.get("equivalence", {}).values()):
+        sys.exit("The batched build differs from upstream's.")
+
+
+if __name__ == "__main__":
+    main()

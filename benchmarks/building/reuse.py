@@ -1,0 +1,38 @@
+"""What a build for another GPU architecture compiles again."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from building.sides import run_hpcbuild
+from building.watch import Usage
+from hpcbuild.build import Plan, make_plan
+from hpcbuild.toolchain import Cuda
+
+# ccache's record in the build log: a line with the file, then a line for each outcome.
+COMPILE = re.compile(r"^# (\S+)\n((?:[a-z_]+\n)+)", re.MULTILINE)
+
+
+def second_architecture(
+    work: Path, first: Plan, cuda: Cuda, architecture: str, jobs: int
+) -> dict[str, object]:
+    plan = make_plan(replace(first.request, cuda_arch=architecture))
+    record = work / "second.json"
+    usage = Usage.load(record, plan.compile_identity)
+    if not usage.is_complete:
+        usage = replace(run_hpcbuild(work, plan, cuda, jobs, usage), is_complete=True)
+        usage.save(record)
+    log = max((work / "home/logs").glob(f"{plan.label}-*"), key=lambda file: file.stat().st_mtime)
+    outcomes = [each for each in COMPILE.findall(log.read_text()) if _is_shipped(each[0])]
+    compiled = [file for file, outcome in outcomes if "cache_hit" not in outcome]
+    return {
+        "cpu_s": round(usage.cpu_s),
+        "files_reused": len(outcomes) - len(compiled),
+        "device_files_compiled": sum(file.endswith(".cu") for file in compiled),
+        "host_files_compiled": [file for file in compiled if not file.endswith(".cu")],
+    }
+
+
+def _is_shipped(file: str) -> bool:
+    """CMake also compiles trial programs, in folders with random names."""
+    return any(folder in file for folder in ("src/", "batches/", "_deps/", "generated_source"))
