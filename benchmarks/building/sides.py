@@ -9,18 +9,27 @@ from pathlib import Path
 from building.tree import Tree
 from building.watch import Usage, watch
 from hpcbuild.build import Plan
-from hpcbuild.files import fingerprint
+from hpcbuild.files import fingerprint, sha256_of
 from hpcbuild.paths import home
 from hpcbuild.toolchain import Cuda
 
 DOWNLOADS = ("sources", "toolchains")  # the folders of the home that a cold build starts with
+# The files of the recipe that upstream's build takes too.
+SHARED_FILES = ("conanfile.py", "cmake/fit_toolkit.cmake", "cmake/*.cuh", "patches/**/*.patch")
+
+
+def upstream_key(plan: Plan, jobs: int) -> str:
+    """It leaves out the recipe's savings, so that tuning them keeps the finished baseline."""
+    files = sorted(file for name in SHARED_FILES for file in plan.recipe.folder.glob(name))
+    pins = [pin.fingerprint for pin in plan.sources]
+    shared = [sha256_of(file) for file in files]
+    return fingerprint([pins, shared, plan.options, plan.toolchain.identity, jobs])
 
 
 def build_upstream(tree: Tree, jobs: int) -> Usage:
     """CMake and Ninja, on a source that is already unpacked. It goes on where it was stopped."""
-    plan, record = tree.plan, tree.work.with_suffix(".json")
-    pins = [pin.fingerprint for pin in plan.sources]
-    usage = Usage.load(record, fingerprint([pins, plan.options, plan.toolchain.identity, jobs]))
+    record = tree.work.with_suffix(".json")
+    usage = Usage.load(record, upstream_key(tree.plan, jobs))
     if not usage.wall_s:
         tree.unpack()
         usage = watch(tree.configure_command(), tree.env, tree.log, usage)

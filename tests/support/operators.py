@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 import onnx
-from onnx import TensorProto
+from onnx import TensorProto, helper
 
 from hpcbuild.loadtest.probes import Launcher
 from hpcbuild.toolchain import host_runtime
@@ -49,15 +49,15 @@ class Case(NamedTuple):
     has_float8: bool
 
 
-def passed_operator_tests(library, runtime=None):
+def passed_operator_tests(library, runtime=None, suite=CASES):
     """The names of the tests in which `library` gives the stored answer, on the CPU."""
-    cases = _cases()
+    cases = _cases(suite)
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         for name, case in cases.items():
             named = (_counted(key.encode()) + _encode(value) for key, value in case.inputs.items())
             (scratch / f"{name}.in").write_bytes(_numbers(len(case.inputs)) + b"".join(named))
-        _run_all(Path(library).absolute(), runtime or host_runtime(), scratch)
+        _run_all(Path(library).absolute(), runtime or host_runtime(), scratch, suite)
         answers = {name: (scratch / f"{name}.out").read_bytes() for name in cases}
     return frozenset(
         name
@@ -75,16 +75,29 @@ def passed_by_microsoft():
 
 def float8_tests():
     """The tests that a build with no float8 types cannot run."""
-    return frozenset(name for name, case in _cases().items() if case.has_float8)
+    return frozenset(name for name, case in _cases(CASES).items() if case.has_float8)
 
 
-def _run_all(library, runtime, scratch):
+def write_case(folder, node, inputs, output):
+    """A test of one node on float arrays, in the layout of ONNX's own."""
+    (folder / "test_data_set_0").mkdir(parents=True)
+    infos = {"input": [], "output": []}
+    for role, arrays in (("input", inputs), ("output", [output])):
+        for number, (name, array) in enumerate(zip(getattr(node, role), arrays, strict=True)):
+            tensor = onnx.numpy_helper.from_array(array.astype(np.float32), name)
+            onnx.save_tensor(tensor, folder / f"test_data_set_0/{role}_{number}.pb")
+            infos[role].append(helper.make_tensor_value_info(name, TensorProto.FLOAT, array.shape))
+    graph = helper.make_graph([node], folder.name, infos["input"], infos["output"])
+    onnx.save(helper.make_model(graph), folder / "model.onnx")
+
+
+def _run_all(library, runtime, scratch, suite):
     source = Path(__file__).with_name("operator_runner.c")
     runner = compile_c(source, scratch / "runner", f"-I{microsoft.headers()}", "-pthread", "-ldl")
     launcher = Launcher(scratch, runtime)
-    pending = list(_cases())
+    pending = list(_cases(suite))
     while pending:  # a crash fails one test, and the rest go on in a new process
-        words = [word for name in pending for word in (CASES / name / "model.onnx", name)]
+        words = [word for name in pending for word in (suite / name / "model.onnx", name)]
         command = [*launcher.loader, runner, library, *words]
         done = subprocess.run(command, cwd=scratch, env=launcher.environment, capture_output=True)
         assert (scratch / f"{pending[0]}.out").exists(), done.stderr.decode()
@@ -92,9 +105,9 @@ def _run_all(library, runtime, scratch):
 
 
 @functools.cache
-def _cases():
+def _cases(suite):
     # Bernoulli's answers are unseeded random bits, which would match now and then.
-    folders = (path for path in sorted(CASES.iterdir()) if "bernoulli" not in path.name)
+    folders = (path for path in sorted(suite.iterdir()) if "bernoulli" not in path.name)
     return {folder.name: _load_case(folder) for folder in folders}
 
 
