@@ -50,9 +50,8 @@ def compile_package(
         what = f"{plan.package} {plan.version} with {jobs.total} jobs"
         note(f"Compiling {what}; the log is {conan.log}")
         archive = work / package_cache.ARCHIVE
-        conan.create(
-            f"{plan.package}/{plan.version}", profile, [d.archive for d in dependencies], archive
-        )
+        needed = [dependency.archive for dependency in dependencies]
+        conan.create(f"{plan.package}/{plan.version}", profile, needed, archive, jobs.total)
         records = [SourceRecord(s.name, s.version, s.license, s.origin, s.checksum) for s in stored]
         return package_cache.store(package_cache.entry_name(plan, cuda), archive, records)
 

@@ -50,6 +50,7 @@ class Conan:
         profile: Path,
         dependencies: Sequence[Path],
         archive: Path,
+        jobs: int,
     ) -> None:
         """Build the prepared recipe, and save the package as `archive`."""
         version = f"--version={reference.split('/')[1]}"
@@ -57,19 +58,19 @@ class Conan:
         for dependency in dependencies:
             self._run(["cache", "restore", dependency])
         self._run(["source", self.recipe_dir, version])
-        self._run(["build", *build])
+        self._run(["build", *build], jobs)
         if (record := self.work / CACHE_RECORD).exists():
             with self.log.open("ab") as log:
                 log.write(record.read_bytes())
         self._run(["export-pkg", *build, "--test-folder="])
         self._run(["cache", "save", f"{reference}:*", "--no-source", f"--file={archive}"])
 
-    def _run(self, words: list[str | Path]) -> None:
+    def _run(self, words: list[str | Path], jobs: int = 1) -> None:
         command = self.toolchain.python_command(
             "conans.conan", *words, binds=(self.work, *self.binds)
         )
         env = compile_environment(self.work, self.toolchain)
-        progress = Progress()
+        progress = Progress(jobs)
         with self.log.open("a", buffering=1) as log:
 
             def on_line(line: str) -> None:
