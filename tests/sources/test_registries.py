@@ -178,12 +178,16 @@ def test_only_debian_s_own_archive_counts_as_the_host_s_mirror(tmp_path, monkeyp
         "deb http://security.invalid/ bookworm-security main\n"
         "deb http://site.invalid/debian bookworm main contrib\n"
     )
+    # Reading the host's packages, and caching them, takes apt most of a second.
+    (tmp_path / "status").write_text("not to be read\n")
     (tmp_path / "apt.conf").write_text(
         f'Dir::Etc::SourceList "{tmp_path}/sources.list"; Dir::Etc::SourceParts "/dev/null";'
+        f'Dir::State::Status "{tmp_path}/status"; Dir::Cache::pkgcache "{tmp_path}/cache";'
     )
     monkeypatch.setenv("APT_CONFIG", str(tmp_path / "apt.conf"))
     monkeypatch.delenv("HPCBUILD_DEBIAN_MIRROR")
     assert sources.debian_mirrors() == ["http://site.invalid/debian/"]
+    assert not (tmp_path / "cache").exists()
 
 
 def test_a_wheel_comes_from_the_user_s_index(server, make_pin, tmp_path, monkeypatch):

@@ -17,6 +17,13 @@ DEBIAN_SUITE = re.compile(r"buster|bullseye|bookworm|trixie|forky|duke|sid|testi
 # Every file is held to a checksum of ours, so the index needs no signature, and the host's
 # keyring and clock need not suit the suite.
 TRUST = "trusted=yes check-valid-until=no arch=amd64"
+# Even to list its sources, apt would load the host's packages, which takes most of a second.
+NO_PACKAGES = (
+    f"-oDir::State::Lists={os.devnull}",
+    f"-oDir::State::Status={os.devnull}",
+    "-oDir::Cache::pkgcache=",
+    "-oDir::Cache::srcpkgcache=",
+)
 
 
 def debian_mirrors() -> list[str]:
@@ -26,8 +33,9 @@ def debian_mirrors() -> list[str]:
     if chosen := os.environ.get(MIRROR_VARIABLE):
         return [chosen]
     fields = "$(REPO_URI) $(RELEASE) $(COMPONENT)"
+    command = ["apt-get", *NO_PACKAGES, "indextargets", "--no-release-info", "--format", fields]
     try:
-        targets = run(["apt-get", "indextargets", "--no-release-info", "--format", fields])
+        targets = run(command)
     except ToolFailed:
         return []
     rows = (row for line in targets.splitlines() if len(row := line.split()) == 3)
