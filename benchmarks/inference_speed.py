@@ -20,7 +20,8 @@ from verify_speed import download
 from hpcbuild.finish import read_manifest
 from hpcbuild.process import run
 
-SECONDS_A_TURN = 0.3
+# Many short turns: a busy neighbour or an unlucky memory layout can halve the speed of any one.
+SECONDS_A_TURN = 0.1
 
 
 def microsoft_library(version: str, scratch: Path) -> Path:
@@ -54,7 +55,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("prefix", type=Path, help="an install from `hpcbuild ort`")
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
-    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--rounds", type=int, default=41)
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
     prefix = options.prefix.resolve()
