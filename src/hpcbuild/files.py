@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 MOST_THREADS = 8
+CLOCK_TICK_SECONDS = 2  # a file that is younger could change again and keep its times
 
 
 def thread_count() -> int:
@@ -21,6 +22,11 @@ def is_real_folder(path: Path) -> bool:
 
 def is_regular(path: Path) -> bool:
     return path.is_file() and not path.is_symlink()
+
+
+def existing_part(path: Path) -> Path:
+    """Find `path` or its nearest parent that is there, even as a link to nothing."""
+    return next(filter(os.path.lexists, (path, *path.parents)))
 
 
 def walk(folder: Path) -> Iterator[Path]:

@@ -12,7 +12,7 @@ import click
 from hpcbuild import pipeline
 from hpcbuild.cli.install_options import FOLDER, install_options, module_options, publish
 from hpcbuild.cli.target_options import target_options
-from hpcbuild.console import note, printable
+from hpcbuild.console import labelled, note, printable
 from hpcbuild.pipeline.compile import make_profile
 
 package_argument = click.argument("package", metavar="NAME[/VERSION]")
@@ -131,12 +131,7 @@ def _describe(plan: pipeline.Plan, settings: pipeline.Settings) -> str:
         "identity": [plan.identity[:12]],
         "prefix": [str(settings.prefix)],
     }
-    lines = [
-        f"{'' if index else title:<11}{value}"
-        for title, values in rows.items()
-        for index, value in enumerate(values)
-    ]
-    return printable("\n".join(lines))
+    return printable(labelled(rows))
 
 
 def _build_command(name: str, what: str, **package: str) -> click.Command:

@@ -8,12 +8,13 @@ from typing import Any
 import click
 
 from hpcbuild import sources
-from hpcbuild.console import printable
+from hpcbuild.console import labelled, printable
 from hpcbuild.cuda import choose_cuda, parts_to_fetch
 from hpcbuild.cuda.folders import fetchables, obtainable_releases
-from hpcbuild.cuda.installs import Install, leads_to_folder
+from hpcbuild.cuda.installs import Install
 from hpcbuild.cuda.search import Driver, all_cudnns, all_toolkits, find_driver, modules_on_offer
 from hpcbuild.errors import Refused
+from hpcbuild.files import existing_part
 from hpcbuild.paths import TOOLCHAINS, home
 from hpcbuild.toolchain import choose_toolchain, host_runtime
 from hpcbuild.toolchain.environment import module_command
@@ -57,7 +58,7 @@ def _report() -> dict[str, Any]:
     glibc, driver, toolkits = host_runtime().glibc, find_driver(), list(all_toolkits())
     cudnns = all_cudnns(toolkits, (part for part in fetchables() if part.kind == "cudnn"))
     modules = module_command(os.environ)
-    disk = shutil.disk_usage(next(filter(leads_to_folder, [home(), *home().parents])))
+    disk = shutil.disk_usage(existing_part(home()))
     return {
         "format_version": FORMAT_VERSION,
         "host": describe_this_host(),
@@ -142,14 +143,10 @@ def _text(report: dict[str, Any]) -> str:
         "Apptainer": [report["apptainer"]],
         "disk": [f"{cache['free_bytes'] / GIB:.0f} GiB free for {cache['path']}"],
     }
-    lines = [
-        f"{'' if index else label:<16}{value or 'none'}"
-        for label, values in rows.items()
-        for index, value in enumerate(values or [None])
-    ]
+    table = labelled({label: list(filter(None, rows[label])) or ["none"] for label in rows})
     advice = f"To build for this machine:\n  {report['command']}"
     no_advice = "Nothing can be built for this machine: that takes x86-64 and glibc 2.17 or later."
-    return "\n".join([*lines, "", advice if report["command"] else no_advice])
+    return f"{table}\n\n{advice if report['command'] else no_advice}"
 
 
 def _install_text(install: dict[str, Any]) -> str:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from hpcbuild.errors import Refused
+from hpcbuild.files import existing_part
 from hpcbuild.ownership import written
 
 NO_GROUP = -1  # which chown leaves as it is
@@ -81,7 +82,7 @@ def _id_of_group(name: str | None) -> int:
 
 def check_writable(folder: Path) -> None:
     """Refuse a folder that can be neither written to nor created."""
-    existing = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
+    existing = existing_part(folder)
     if not existing.is_dir():
         raise Refused(f"{existing} is not a folder.", "Choose another place.")
     if not os.access(existing, os.W_OK | os.X_OK):

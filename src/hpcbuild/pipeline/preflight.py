@@ -3,12 +3,12 @@
 import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from hpcbuild import repair, toolchain
 from hpcbuild.console import note
 from hpcbuild.cuda import fetch_cuda, find_cuda, parts_to_download, parts_to_fetch
 from hpcbuild.errors import Refused
+from hpcbuild.files import existing_part
 from hpcbuild.install import check_writable
 from hpcbuild.ownership import some_of
 from hpcbuild.paths import home
@@ -111,7 +111,7 @@ def _check_room(
         (work_root(settings.build_dir), max(sizes, default=0), work_option),
         (settings.prefix.resolve(), install_gb, "--prefix"),
     ]
-    needs = [(_existing_part(folder), gb, option) for folder, gb, option in needs]
+    needs = [(existing_part(folder), gb, option) for folder, gb, option in needs]
     for folder, _, option in needs:
         total = sum(gb for other, gb, _ in needs if other.stat().st_dev == folder.stat().st_dev)
         free = shutil.disk_usage(folder).free / GB
@@ -120,7 +120,3 @@ def _check_room(
                 f"The disk that holds {folder} has {free:.1f} GB free; this needs {total:.1f} GB.",
                 f"Point {option} at a larger disk, or run `hpcbuild cache clean`.",
             )
-
-
-def _existing_part(path: Path) -> Path:
-    return next(each for each in (path, *path.parents) if each.exists())

@@ -15,7 +15,7 @@ from pathlib import Path
 from hpcbuild import finish, install, loadtest
 from hpcbuild.cuda import Cuda, find_cuda
 from hpcbuild.errors import CheckFailed
-from hpcbuild.files import fingerprint
+from hpcbuild.files import CLOCK_TICK_SECONDS, fingerprint
 from hpcbuild.paths import home
 from hpcbuild.pipeline import first_format
 from hpcbuild.pipeline.plan import Plan
@@ -23,7 +23,6 @@ from hpcbuild.pipeline.plan import Plan
 HASH_LENGTH = 10
 SITE_PREFIX = re.compile(rf".+-[0-9a-f]{{{HASH_LENGTH}}}")
 PASSED_CHECKS = "packages/checked"
-COARSEST_CLOCK_SECONDS = 2  # a file that is younger could change again and keep its times
 
 
 @dataclass(frozen=True)
@@ -145,7 +144,7 @@ def _passes(name: str, files: Iterable[Path], check: Callable[[], bool]) -> bool
     except OSError:
         return check()
     record = home() / PASSED_CHECKS / fingerprint([name, os.confstr("CS_GNU_LIBC_VERSION"), seen])
-    is_settled = time.time() - max(changed for *_, changed in seen) > COARSEST_CLOCK_SECONDS
+    is_settled = time.time() - max(changed for *_, changed in seen) > CLOCK_TICK_SECONDS
     if not (os.path.lexists(record) or check()):
         return False
     if is_settled:

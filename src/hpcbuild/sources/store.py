@@ -16,13 +16,12 @@ from typing import Literal, Self
 from hpcbuild.credentials import public_url
 from hpcbuild.drafts import draft_beside
 from hpcbuild.errors import ToolFailed
-from hpcbuild.files import fingerprint, sha256_of
+from hpcbuild.files import CLOCK_TICK_SECONDS, existing_part, fingerprint, sha256_of
 from hpcbuild.paths import home
 
 FORMAT = "v1"
 CARRIED_SOURCES = "HPCBUILD_CARRIED_SOURCES"
 COMMIT = "[0-9a-f]{40}"
-CLOCK_TICK_SECONDS = 2  # a file that is younger could change again and keep its times
 
 _recordings: list[set[Path]] = []
 _checksums: dict[tuple[object, ...], str] = {}
@@ -145,9 +144,7 @@ def draft_until_exit(path: Path) -> Path:
 
 
 def check_writable() -> None:
-    nearest = next(
-        folder for folder in (store_folder(), *store_folder().parents) if folder.exists()
-    )
+    nearest = existing_part(store_folder())
     if not os.access(nearest, os.W_OK):
         raise ToolFailed(
             f"Something must be downloaded, and the source store, {nearest}, is read-only.",
