@@ -21,7 +21,7 @@ OUTPUT = re.compile(r" (?:-o |--output=)(?!\S*cmTC_)(\S+)")
 
 @dataclass
 class Job:
-    seconds: float = 0  # by sampling, so right on average even for jobs shorter than a tick
+    seconds: float = 0  # of CPU, by sampling: right on average even for jobs shorter than a tick
     peak_mb: int = 0
 
 
@@ -60,21 +60,20 @@ def watch(
     with log.open("a") as output:
         process = psutil.Popen(command, env=env, stdout=output, stderr=subprocess.STDOUT)
     running: dict[str, Job] = {}
-    last = time.monotonic()
+    start, cpu_s = time.monotonic(), 0.0
     while True:
         time.sleep(TICK_S)
         has_ended, status, resources = os.wait4(process.pid, os.WNOHANG)
-        now = time.monotonic()
-        elapsed, last = now - last, now
-        usage.wall_s += elapsed
+        usage.wall_s = earlier.wall_s + time.monotonic() - start
         if has_ended:
             break
-        total_mb, jobs_mb = _memory(process)
+        cpu_s_now, total_mb, jobs_mb = _sample(process)
+        spent, cpu_s = cpu_s_now - cpu_s, cpu_s_now
         usage.peak_mb = max(usage.peak_mb, total_mb)
-        usage.outside_ninja_s += 0 if jobs_mb else elapsed
+        usage.outside_ninja_s += 0 if jobs_mb else spent
         for name, megabytes in jobs_mb.items():
             job = running.setdefault(name, Job())
-            job.seconds += elapsed
+            job.seconds += spent / len(jobs_mb)
             job.peak_mb = max(job.peak_mb, megabytes)
         if finished := running.keys() - jobs_mb.keys():
             usage.jobs |= {name: running.pop(name) for name in finished}
@@ -86,9 +85,9 @@ def watch(
     return usage
 
 
-def _memory(root: psutil.Process) -> tuple[int, dict[str, int]]:
-    """Resident megabytes of the whole tree, and of each job by its output."""
-    total = 0
+def _sample(root: psutil.Process) -> tuple[float, int, dict[str, int]]:
+    """Give the whole tree's CPU seconds and resident megabytes, and each job's megabytes."""
+    cpu_s, total = 0.0, 0
     jobs: dict[str, int] = {}
     job_of: dict[int, str | None] = {}
     ninjas = set()
@@ -101,8 +100,9 @@ def _memory(root: psutil.Process) -> tuple[int, dict[str, int]]:
                 output = OUTPUT.search(" ".join(process.cmdline()))
                 job = output and output[1]
             job_of[process.pid] = job
+            cpu_s += sum(process.cpu_times()[:4])  # with those of its finished children
             megabytes = process.memory_info().rss >> 20
             total += megabytes
             if job:
                 jobs[job] = jobs.get(job, 0) + megabytes
-    return total, jobs
+    return cpu_s, total, jobs
