@@ -27,6 +27,10 @@ limits:
           With a driver below 525, cross-attention takes another kernel, and SparseAttention is
           refused as the model loads.
         cuda_below: "12.0"
+      - text: >-
+          In RNN, GRU and LSTM, cuDNN 8.9 says that it could not load cublasGetSmCountTarget,
+          and goes on without it.
+        cuda_below: "11.4"
     # What a CUDA build leaves out, and when. `option` is the recipe's switch, if there is one.
     features:
       - name: float8 types
