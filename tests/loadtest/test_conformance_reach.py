@@ -59,7 +59,6 @@ SIGNS = {
 OPTIONAL_SIGNS = {
     "flash and lean": {
         "flash_fwd_launch_template.h": "flash_fwd_splitkv_kernel",
-        "flash_fwd_softcap.cu": "Lb1ELb0ELb1EEEvNS0_16Flash_fwd_params",  # cap, no split, append
         "lean_fwd_launch_template.h": "lean_fwd_kernel",
     },
     "memory-efficient": {

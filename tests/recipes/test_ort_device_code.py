@@ -48,6 +48,14 @@ def test_a_file_is_compiled_for_the_gpus_that_it_serves(name, architectures, cic
     assert [image.rpartition(":")[0] for image in join[2:]] == images.split()
 
 
+def test_the_cost_of_an_older_gpu_is_a_share_of_the_recorded_one():
+    batch = BATCHES["moe_uint4.cu"]
+    seconds = {job.arguments[:2]: job.seconds for job in jobs(batch.name, 70, 80, 90)}
+    assert (seconds["ptx", "80"], seconds["cubin", "90"]) == batch.seconds[:2]
+    assert seconds["ptx", "70"] == batch.older * seconds["ptx", "80"] < seconds["ptx", "80"]
+    assert seconds["cubin", "70"] == batch.older * seconds["cubin", "80"]
+
+
 @pytest.mark.parametrize("architecture", [50, 52, 60, 61, 70, 75, 80, 86, 89, 90, 100, 103, 120])
 def test_each_architecture_has_the_one_efficient_attention_file_that_it_calls(architecture):
     called = max(each for each in (50, 70, 75, 80) if each <= architecture)

@@ -28,6 +28,7 @@ class Batch:
     seconds: tuple[int, ...]
     gpus: range = range(1000)
     source: int | None = None
+    older: float = 1
     option: str | None = None
 
 
@@ -65,6 +66,7 @@ def read_batches(file: Path) -> dict[str, Batch]:
             tuple(map(int, seconds.split("+"))),
             range(int(first), int(last or 999) + 1),
             int(fields["source"]) if "source" in fields else None,
+            float(fields.get("older", 1)),
             fields.get("option"),
         )
     return batches
@@ -84,19 +86,22 @@ def device_jobs(batch: Batch, wanted: Architectures) -> list[Job]:
     source = {each: min(each, batch.source or each) for each in [*machine_code, *ptx]}
     ptx_file = {each: f"{folder}/compute_{source[each]}.tar" for each in source}
     cubin = {each: f"{folder}/sm_{each}.cubin" for each in machine_code}
+    share = {each: batch.older if each < (batch.source or 0) else 1 for each in source}
     host, newest = f"{folder}/host.o", ptx_file[max(source)]
     images = [f"elf:{each}:{cubin[each]}" for each in machine_code]
     images += [f"ptx:{each}:{ptx_file[each]}" for each in ptx]
+    cicc = [
+        Job(ptx_file[each], ptx_seconds * share[each], (), ("ptx", str(virtual)))
+        for virtual, each in {source[each]: each for each in source}.items()
+    ]
+    ptxas = [
+        Job(cubin[n], cubin_seconds * share[n], (ptx_file[n],), ("cubin", str(n), ptx_file[n]))
+        for n in machine_code
+    ]
     parts = (*(ptx_file[each] for each in ptx), host, *cubin.values())
     return [
-        *(
-            Job(ptx_file[each], ptx_seconds, (), ("ptx", str(virtual)))
-            for virtual, each in {source[each]: each for each in source}.items()
-        ),
-        *(
-            Job(cubin[each], cubin_seconds, (ptx_file[each],), ("cubin", str(each), ptx_file[each]))
-            for each in machine_code
-        ),
+        *cicc,
+        *ptxas,
         Job(host, host_seconds, (newest,), ("host", newest)),
         Job(f"{folder}/{batch.name}.o", cubin_seconds / 20, parts, ("join", host, *images)),
     ]
