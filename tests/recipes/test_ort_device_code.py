@@ -48,6 +48,12 @@ def test_a_file_is_compiled_for_the_gpus_that_it_serves(name, architectures, cic
     assert [image.rpartition(":")[0] for image in join[2:]] == images.split()
 
 
+def test_every_batch_has_its_cost_read():
+    text = re.sub(r"#.*\n", "", (RECIPE / "batches/1.21.0.txt").read_text())
+    names = {paragraph.split()[1] for paragraph in text.split("\n\n")}
+    assert names == BATCHES.keys()
+
+
 def test_the_cost_of_an_older_gpu_is_a_share_of_the_recorded_one():
     batch = BATCHES["moe_uint4.cu"]
     seconds = {job.arguments[:2]: job.seconds for job in jobs(batch.name, 70, 80, 90)}

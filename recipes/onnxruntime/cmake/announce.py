@@ -17,6 +17,7 @@ from jobs import (
     FIRST_BATCH,
     LINK_SECONDS,
     SMALL_FILE_SECONDS,
+    TINY_FILE_SECONDS,
     Architectures,
     device_jobs,
     read_batches,
@@ -51,8 +52,11 @@ def costs(
         name = Path(output).stem
         if job := device.get(output):
             yield output, job.seconds, job.inputs[-1] if job.inputs else ""
+        elif verb == "Building" and output.endswith(f"/batches/{name}.o"):
+            yield output, batches[name].seconds[0], ""
         elif verb == "Building":
-            yield output, batches[name].seconds[0] if name in batches else SMALL_FILE_SECONDS, ""
+            is_tiny = name.endswith((".c", ".S"))
+            yield output, TINY_FILE_SECONDS if is_tiny else SMALL_FILE_SECONDS, ""
         elif verb == "Linking" and ".so" in output and "_shared" not in output:
             yield output, LINK_SECONDS, "all"
 

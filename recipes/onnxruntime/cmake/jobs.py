@@ -11,12 +11,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-HEADER = re.compile(r"^(\w+) (\S+) ([\d+]+)((?: \w+=\S+)*)$", re.MULTILINE)
+HEADER = re.compile(r"^([\w-]+) (\S+) ([\d+]+)((?: \w+=\S+)*)$", re.MULTILINE)
 DEVICE_FOLDER = "device"
 FIRST_BATCH = "re2.cc"  # speed_up.cmake starts it before all others
 UNLISTED_SECONDS = (10, 3, 3)
-SMALL_FILE_SECONDS = 0.5
-LINK_SECONDS = 3
+SMALL_FILE_SECONDS = 1.2  # of C++ that no batch holds
+TINY_FILE_SECONDS = 0.05  # of C or assembly
+JOIN_SECONDS = 0.25
+LINK_SECONDS = 1
 
 
 @dataclass(frozen=True)
@@ -103,7 +105,7 @@ def device_jobs(batch: Batch, wanted: Architectures) -> list[Job]:
         *cicc,
         *ptxas,
         Job(host, host_seconds, (newest,), ("host", newest)),
-        Job(f"{folder}/{batch.name}.o", cubin_seconds / 20, parts, ("join", host, *images)),
+        Job(f"{folder}/{batch.name}.o", JOIN_SECONDS, parts, ("join", host, *images)),
     ]
 
 

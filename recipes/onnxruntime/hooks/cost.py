@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 RECIPE = Path(__file__).parents[1]
-SMALL_FILES = 90  # that no batch holds
+SMALL_FILES = 35  # of C++ that no batch holds
 OTHER_SECONDS = 40  # unpacking, CMake, linking and the gate
 
 
