@@ -1,11 +1,12 @@
 /* Runs models through ONNX Runtime's C API for operators.py, which defines the value format.
- * Arguments: LIBRARY, then for each case MODEL STEM. It reads STEM.in and writes STEM.out, which
- * stays empty if ONNX Runtime reports an error. */
+ * Arguments: LIBRARY DEVICE, then for each case MODEL STEM. DEVICE is cpu, cuda or cuda-alone.
+ * It reads STEM.in and writes STEM.out, which stays empty if ONNX Runtime reports an error. */
 #include <dlfcn.h>
 #include <setjmp.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "onnxruntime_c_api.h"
 
@@ -20,9 +21,12 @@ static const OrtApi *ort;
 static OrtAllocator *allocator;
 static FILE *in, *out;
 static jmp_buf next_case;
+static const char *error;
 
 static void check(OrtStatus *status) {
-  if (status) longjmp(next_case, 1);
+  if (!status) return;
+  error = ort->GetErrorMessage(status);
+  longjmp(next_case, 1);
 }
 
 static int64_t get_number(void) {
@@ -140,6 +144,16 @@ static FILE *open_case(const char *stem, const char *suffix, const char *mode) {
   return fopen(path, mode);
 }
 
+static OrtStatus *choose_device(void *library, OrtSessionOptions *options, const char *device) {
+  if (!strcmp(device, "cpu")) return NULL;
+  setenv("NVIDIA_TF32_OVERRIDE", "0", 1); /* ONNX's tolerances are for true fp32 */
+  OrtStatus *(*append)(OrtSessionOptions *, int) =
+      dlsym(library, "OrtSessionOptionsAppendExecutionProvider_CUDA");
+  const char *is_alone = strcmp(device, "cuda-alone") ? "0" : "1";
+  return append(options, 0)
+             ?: ort->AddSessionConfigEntry(options, "session.disable_cpu_ep_fallback", is_alone);
+}
+
 int main(int argc, char **argv) {
   void *library = dlopen(argv[1], RTLD_NOW);
   if (!library) return fprintf(stderr, "%s\n", dlerror()), 1;
@@ -150,11 +164,19 @@ int main(int argc, char **argv) {
       ort->GetAllocatorWithDefaultOptions(&allocator) || ort->CreateSessionOptions(&options) ||
       ort->SetIntraOpNumThreads(options, 1))
     return 1;
-  for (volatile int i = 2; i < argc; i += 2) {
+  OrtStatus *refusal = choose_device(library, options, argv[2]);
+  if (refusal) return fprintf(stderr, "%s\n", ort->GetErrorMessage(refusal)), 1;
+  for (volatile int i = 3; i < argc; i += 2) {
     in = open_case(argv[i + 1], ".in", "rb");
     out = open_case(argv[i + 1], ".out", "wb");
-    if (setjmp(next_case)) out = freopen(NULL, "wb", out);
-    else run_case(env, options, argv[i]);
+    if (setjmp(next_case)) {
+      out = freopen(NULL, "wb", out);
+      FILE *why = open_case(argv[i + 1], ".error", "w");
+      fputs(error, why), fclose(why);
+      if (strstr(error, "failure")) _exit(0); /* after a failure of CUDA, every later call fails */
+    } else {
+      run_case(env, options, argv[i]);
+    }
     fclose(in), fclose(out);
   }
   return 0;

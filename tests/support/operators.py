@@ -23,6 +23,7 @@ from support import microsoft
 from support.old_compiler import compile_c
 
 CASES = Path(onnx.__file__).parent / "backend/test/data/node"
+RUNNER = Path(__file__).with_name("operator_runner.c")
 NOTHING, TENSOR, SEQUENCE = range(3)
 FLOATS = {TensorProto.FLOAT16: "f2", TensorProto.FLOAT: "f4", TensorProto.DOUBLE: "f8"}
 FLOAT8 = range(TensorProto.FLOAT8E4M3FN, TensorProto.FLOAT8E5M2FNUZ + 1)
@@ -51,12 +52,11 @@ class Case(NamedTuple):
 
 def passed_operator_tests(library, runtime=None, suite=CASES):
     """The names of the tests in which `library` gives the stored answer, on the CPU."""
-    source = Path(__file__).with_name("operator_runner.c")
     with tempfile.TemporaryDirectory() as folder:
         flags = (f"-I{microsoft.headers()}", "-pthread", "-ldl")
-        runner = compile_c(source, Path(folder, "runner"), *flags)
+        runner = compile_c(RUNNER, Path(folder, "runner"), *flags)
         launcher = Launcher(Path(folder), runtime or host_runtime())
-        command = [*launcher.loader, runner, Path(library).absolute()]
+        command = [*launcher.loader, runner, Path(library).absolute(), "cpu"]
         return _passed(command, launcher.environment, suite)
 
 
@@ -67,6 +67,11 @@ def passed_in_python(python, site_packages):
 
 
 def _passed(command, env, suite):
+    return all_tests(suite).difference(faults(command, env, suite))
+
+
+def faults(command, env, suite=CASES):
+    """What went wrong in each test that a runner fails, by the test's name."""
     cases = _cases(suite)
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
@@ -74,12 +79,15 @@ def _passed(command, env, suite):
             named = (_counted(key.encode()) + _encode(value) for key, value in case.inputs.items())
             (scratch / f"{name}.in").write_bytes(_numbers(len(case.inputs)) + b"".join(named))
         _run_all(command, env, scratch, suite)
-        answers = {name: (scratch / f"{name}.out").read_bytes() for name in cases}
-    return frozenset(
-        name
-        for name, answer in answers.items()
-        if answer and _is_close(_decode(io.BytesIO(answer)), cases[name].outputs)
-    )
+        found = {name: _fault(scratch, name, case) for name, case in cases.items()}
+    return {name: fault for name, fault in found.items() if fault}
+
+
+def _fault(scratch, name, case):
+    if answer := (scratch / f"{name}.out").read_bytes():
+        return None if _is_close(_decode(io.BytesIO(answer)), case.outputs) else "a wrong answer"
+    error = scratch / f"{name}.error"
+    return error.read_text(errors="replace") if error.exists() else "no answer"
 
 
 @functools.cache
@@ -87,6 +95,10 @@ def passed_by_microsoft():
     """The tests that the library in Microsoft's 1.21.0 wheel passes, under this host's loader."""
     with tempfile.TemporaryDirectory() as folder:
         return passed_operator_tests(microsoft.unpack_package(Path(folder)) / microsoft.CORE)
+
+
+def all_tests(suite=CASES):
+    return frozenset(_cases(suite))
 
 
 def float8_tests():
