@@ -36,7 +36,7 @@ PROGRAMS = {
         "libprotobuf 3.21.12",
     ],
     "binutils": ["binutils_impl_linux-64 >=2.40"],
-    "python": ["python 3.13.*"],
+    "python": ["python 3.15.*"],
     "git": ["git"],
 }
 OLD_ZLIB = "zlib 1.2.11 h516909a_1010"

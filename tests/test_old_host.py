@@ -115,7 +115,7 @@ def test_the_host_is_bare_and_old(host):
     report = json.loads(host.run("hpcbuild doctor --json").stdout)
     assert (report["host"]["glibc"], report["module_system"]) == ("2.17", "Lmod")
     assert "11.2" in report["fetchable_cuda"]
-    host.run("hpcbuild verify --host centos7 ~/hpcbuild-env/lib/python3.12/site-packages")
+    host.run("hpcbuild verify --host centos7 ~/hpcbuild-env/lib/python3.15/site-packages")
 
 
 @pytest.mark.old_host
@@ -175,14 +175,14 @@ def test_the_real_package_with_the_site_s_cuda_online_and_carried(tmp_path):
         host.give(home() / "ccache", home() / "ccache")
         examples.write_examples(host.outside("~"))
         host.outside("~/infer.c").write_text(INFER_C)
-        host.run("~/hpcbuild-env/bin/python -m pip install numpy")
         with host.outside("~/.bash_profile").open("a") as profile:
             profile.write(f"export HPCBUILD_HOME={home()}\n")
 
         def check(modules):
             loaded = f"module use {modules}; module load onnxruntime\n"
             in_c = "$HPCBUILD_HOME/toolchains/gcc-13-*/bin/*-gcc infer.c -lonnxruntime; ./a.out"
-            for command in (in_c, "~/hpcbuild-env/bin/python infer.py model.onnx cpu"):
+            python = "$HPCBUILD_HOME/toolchains/cpython-3.12-*/bin/python3.12"
+            for command in (in_c, f"{python} infer.py model.onnx cpu"):
                 printed = host.run(loaded + command).stdout
                 assert list(map(float, printed.split())) == examples.ANSWER
 

@@ -41,7 +41,7 @@ class Usage:
         draft.replace(file)
 
     @classmethod
-    def load(cls, file: Path, key: str) -> "Usage":
+    def load(cls, file: Path, key: str) -> Usage:
         record = json.loads(file.read_text()) if file.exists() else {}
         if record.get("key") != key:
             return cls(key)

@@ -70,5 +70,5 @@ def _save(
         [numpy_helper.from_array(values, name) for name, values in weights.items()],
     )
     opsets = [helper.make_opsetid("", 17), helper.make_opsetid("com.microsoft", 1)]
-    onnx.save(helper.make_model(graph, opset_imports=opsets), file)
+    onnx.save(helper.make_model(graph, opset_imports=opsets, ir_version=10), file)
     return file

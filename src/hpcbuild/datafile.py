@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, get_args
 
 import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -64,9 +64,6 @@ class Section(BaseModel):
     )
 
 
-Model = TypeVar("Model", bound=BaseModel)
-
-
 @dataclass
 class Document:
     path: Path
@@ -94,7 +91,7 @@ class Document:
                 written += (part,)
         return written
 
-    def check(self, model: type[Model], fix: str = "") -> Model:
+    def check[Model: BaseModel](self, model: type[Model], fix: str = "") -> Model:
         """Read the data as `model`. Its validators get the file's folder as their context."""
         try:
             return model.model_validate(self.data, context=self.path.resolve().parent)

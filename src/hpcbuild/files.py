@@ -6,6 +6,7 @@ import os
 import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+lazy from concurrent.futures import ThreadPoolExecutor
 
 MOST_THREADS = 8
 CLOCK_TICK_SECONDS = 2  # a file that is younger could change again and keep its times
@@ -44,8 +45,6 @@ def sha256_of(path: Path) -> str:
 
 def hash_files(root: Path, names: Iterable[str]) -> dict[str, str]:
     """Compute the SHA-256 of each name that is a regular file."""
-    from concurrent.futures import ThreadPoolExecutor  # slow to import
-
     regular = [name for name in names if is_regular(root / name)]
     with ThreadPoolExecutor(thread_count()) as pool:
         hashes = pool.map(sha256_of, (root / name for name in regular))

@@ -14,7 +14,7 @@ class Version(tuple[int, ...]):
         return cls(int(part) for part in text.split("."))
 
     @property
-    def series(self) -> "Version":
+    def series(self) -> Version:
         """Keep major and minor alone: 11.2 for 11.2.152."""
         return Version(self[:2])
 

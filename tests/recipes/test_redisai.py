@@ -4,14 +4,14 @@ import os
 import re
 import shutil
 import subprocess
-import sys
 import time
 from pathlib import Path
 
 import numpy
 import pytest
 from support.hooks import ErrorReply, model, redis_server
-from support.needs import missing, need, python_tool
+from support.needs import need, python_tool
+from support.old_python import interpreter
 from support.redisai import BACKEND, SOURCES
 from support.sites import HPCBUILD
 
@@ -116,9 +116,8 @@ def test_the_manifest_has_the_licence_and_the_local_sources(installed):
 
 def with_smartsim(prefix, folder, script):
     """Run a script with the real SmartSim, set up as in the manual, on a loopback of its own."""
-    if sys.version_info >= (3, 12):
-        missing("a Python that SmartSim accepts")
-    path = f"{python_tool('smartsim==0.8.0')}:{os.environ['PATH']}"
+    tools = python_tool("smartsim==0.8.0", python=interpreter("3.11"))  # the last that it accepts
+    path = f"{tools}:{os.environ['PATH']}"
     env = os.environ | {"PATH": path, "SMARTSIM_DEP_INSTALL_PATH": str(prefix), "HOME": str(folder)}
     link = re.search(r"core=\$\(.*\n.*", (DOCS / "redisai.md").read_text())[0]
     script = f"{need('ip')} link set lo up\n{link}\n{script}"

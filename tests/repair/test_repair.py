@@ -6,9 +6,9 @@ import subprocess
 import sys
 import tarfile
 import zipfile
+from compression import zstd
 
 import pytest
-import zstandard
 from click.testing import CliRunner
 from support.needs import need
 from support.old_compiler import as_on_centos_7, compile_c, old_runtime
@@ -355,7 +355,7 @@ def test_a_tarball_keeps_its_links_modes_and_other_files(tmp_path, name, written
         archive.add(folder, "top")
         members = [(m.name, m.type, m.mode, m.linkname) for m in archive.getmembers()]
     if name.endswith(".zst"):
-        (tmp_path / name).write_bytes(zstandard.compress((tmp_path / name).read_bytes()))
+        (tmp_path / name).write_bytes(zstd.compress((tmp_path / name).read_bytes()))
 
     path = repair(tmp_path / name, TARGET, tmp_path / "out").path
 

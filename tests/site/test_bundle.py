@@ -117,6 +117,6 @@ def test_its_python_and_every_library_suit_centos_7(carried):
     assert report.passed, render_text(report)
 
     program, env = as_on_centos_7(python / "bin/python3")
-    imports = "import conan.api.conan_api, hpcbuild.site, rattler, sqlite3, ssl, zstandard, os"
-    script = f"{imports}; print(os.confstr('CS_GNU_LIBC_VERSION'))"
+    imports = "import conan.api.conan_api, hpcbuild.site, rattler, sqlite3, ssl, compression.zstd"
+    script = f"{imports}, os; print(os.confstr('CS_GNU_LIBC_VERSION'))"
     assert run([program, "-I", "-c", script], env=env) == "glibc 2.17\n"

@@ -3,11 +3,11 @@ import json
 import os
 import random
 import zipfile
+from compression import zstd
 from unittest import mock
 
 import pytest
 import yaml
-import zstandard
 from support.needs import need
 from support.origins import let_apt_use, put, serving, tar_bytes
 
@@ -102,8 +102,8 @@ def package(server, monkeypatch):
     }
     parts = {
         "metadata.json": '{"conda_pkg_format_version": 2}' + " " * (1 << 20),
-        "info-toy-1.0-h0.tar.zst": zstandard.compress(tar_bytes(info, "w")),
-        "pkg-toy-1.0-h0.tar.zst": zstandard.compress(tar_bytes({"lib/toy.pc": text}, "w")),
+        "info-toy-1.0-h0.tar.zst": zstd.compress(tar_bytes(info, "w")),
+        "pkg-toy-1.0-h0.tar.zst": zstd.compress(tar_bytes({"lib/toy.pc": text}, "w")),
     }
     sha256 = write_zip(server.folder / "forge/linux-64/toy-1.0-h0.conda", parts)
     return Origin.conda("linux-64/toy-1.0-h0.conda", sha256)

@@ -21,11 +21,11 @@ def need(program):
     return Path(shutil.which(program) or missing(program))
 
 
-def python_tool(*requirements):
+def python_tool(*requirements, python=sys.executable):
     """Install them into an environment of their own, once for each home, and return its bin."""
-    folder = home() / "tests" / f"python-{fingerprint([requirements, sys.executable])[:12]}"
+    folder = home() / "tests" / f"python-{fingerprint([requirements, str(python)])[:12]}"
     if not (folder / "complete").exists():
-        run([sys.executable, "-m", "venv", "--clear", folder])
+        run([python, "-m", "venv", "--clear", folder])
         run([folder / "bin/python", "-m", "pip", "install", *requirements])
         (folder / "complete").touch()
     return folder / "bin"

@@ -177,7 +177,7 @@ def _wheels():
     needed = [*project["project"]["dependencies"], *project["build-system"]["requires"]]
     folder = home() / "tests" / f"wheels-{fingerprint(needed)[:8]}"
     if not folder.is_dir():
-        old = ["--only-binary=:all:", "--platform=manylinux2014_x86_64", "--python-version=3.12"]
+        old = ["--only-binary=:all:", "--platform=manylinux2014_x86_64", "--python-version=3.15"]
         with published(folder) as draft:
             sources.run_pip(Path(sys.executable), "download", *old, "--dest", draft, *needed)
     return folder

@@ -1,4 +1,4 @@
-"""ONNX's operator tests, from the `onnx` wheel, against any library or Python package.
+"""ONNX's operator tests, from a pinned `onnx` wheel, against any library or Python package.
 
 A value in a file is a run of 64-bit numbers and of byte strings that follow their length:
 NOTHING; or TENSOR, type, rank, shape, data; or SEQUENCE, count, values.
@@ -17,12 +17,17 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper
 
+from hpcbuild.archives import extract
+from hpcbuild.drafts import published
 from hpcbuild.loadtest import Launcher
+from hpcbuild.paths import home
+from hpcbuild.sources import Origin, fetch
 from hpcbuild.toolchain import host_runtime
 from support import microsoft
 from support.old_compiler import compile_c
 
-CASES = Path(onnx.__file__).parent / "backend/test/data/node"
+RELEASE = "1.17.0"  # of ONNX, which ONNX Runtime 1.21.0 is written for
+WHEEL_SHA256 = "4a183c6178be001bf398260e5ac2c927dc43e7746e8638d6c05c20e321f8c949"
 RUNNER = Path(__file__).with_name("operator_runner.c")
 NOTHING, TENSOR, SEQUENCE = range(3)
 FLOATS = {TensorProto.FLOAT16: "f2", TensorProto.FLOAT: "f4", TensorProto.DOUBLE: "f8"}
@@ -50,27 +55,37 @@ class Case(NamedTuple):
     has_float8: bool
 
 
-def passed_operator_tests(library, runtime=None, suite=CASES):
+def onnx_suite():
+    """The folder of ONNX's own tests."""
+    folder = home() / "tests" / f"onnx-{RELEASE}"
+    if not folder.is_dir():
+        wheel = Origin.wheel("onnx", RELEASE, WHEEL_SHA256, "manylinux2014_x86_64", "3.11")
+        with published(folder) as draft:
+            extract(fetch([wheel], offline=False)[0], draft)
+    return folder / "onnx/backend/test/data/node"
+
+
+def passed_operator_tests(library, runtime=None, suite=None):
     """The names of the tests in which `library` gives the stored answer, on the CPU."""
     with tempfile.TemporaryDirectory() as folder:
         flags = (f"-I{microsoft.headers()}", "-pthread", "-ldl")
         runner = compile_c(RUNNER, Path(folder, "runner"), *flags)
         launcher = Launcher(Path(folder), runtime or host_runtime())
         command = [*launcher.loader, runner, Path(library).absolute(), "cpu"]
-        return _passed(command, launcher.environment, suite)
+        return _passed(command, launcher.environment, suite or onnx_suite())
 
 
 def passed_in_python(python, site_packages):
     """The same through the Python package. `python` is the words that start the interpreter."""
     command = [*python, Path(__file__).with_name("operator_runner.py")]
-    return _passed(command, {"PYTHONPATH": site_packages}, CASES)
+    return _passed(command, {"PYTHONPATH": site_packages}, onnx_suite())
 
 
 def _passed(command, env, suite):
     return all_tests(suite).difference(faults(command, env, suite))
 
 
-def faults(command, env, suite=CASES):
+def faults(command, env, suite):
     """What went wrong in each test that a runner fails, by the test's name."""
     cases = _cases(suite)
     with tempfile.TemporaryDirectory() as folder:
@@ -97,13 +112,13 @@ def passed_by_microsoft():
         return passed_operator_tests(microsoft.unpack_package(Path(folder)) / microsoft.CORE)
 
 
-def all_tests(suite=CASES):
+def all_tests(suite):
     return frozenset(_cases(suite))
 
 
 def float8_tests():
     """The tests that a build with no float8 types cannot run."""
-    return frozenset(name for name, case in _cases(CASES).items() if case.has_float8)
+    return frozenset(name for name, case in _cases(onnx_suite()).items() if case.has_float8)
 
 
 def write_case(folder, node, inputs, output):
@@ -116,7 +131,8 @@ def write_case(folder, node, inputs, output):
             onnx.save_tensor(tensor, folder / f"test_data_set_0/{role}_{number}.pb")
             infos[role].append(helper.make_tensor_value_info(name, TensorProto.FLOAT, array.shape))
     graph = helper.make_graph([node], folder.name, infos["input"], infos["output"])
-    onnx.save(helper.make_model(graph), folder / "model.onnx")
+    opsets = [helper.make_opsetid("", 22)]
+    onnx.save(helper.make_model(graph, ir_version=10, opset_imports=opsets), folder / "model.onnx")
 
 
 def _run_all(command, env, scratch, suite):
@@ -167,7 +183,7 @@ def _from_proto(proto):
 def _is_close(got, wanted):
     """With the tolerances of ONNX's own runner."""
     if isinstance(got, list) and isinstance(wanted, list):
-        return len(got) == len(wanted) and all(map(_is_close, got, wanted))
+        return len(got) == len(wanted) and all(map(_is_close, got, wanted, strict=True))
     if isinstance(got, Tensor) and got.type in FLOATS and got[:2] == (wanted or ())[:2]:
         arrays = (np.frombuffer(tensor.chunks[0], FLOATS[got.type]) for tensor in (got, wanted))
         return np.allclose(*arrays, rtol=1e-3, atol=1e-7, equal_nan=True)

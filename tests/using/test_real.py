@@ -8,7 +8,6 @@ import sys
 import zipfile
 from pathlib import Path
 
-import onnx
 import pytest
 from support import examples, microsoft, operators
 from support.module_systems import module_system
@@ -26,7 +25,7 @@ CUDA = pytest.param(
     ("--cuda", "11.2", "--cuda-arch", "80", "--fetch-cuda"), marks=pytest.mark.cuda_build, id="cuda"
 )
 NUMPY = {"3.11": "numpy==2.2.6", "3.12": "numpy==1.26.4"}  # the gate pairs them the other way
-ONNX = f"onnx=={onnx.__version__}"
+ONNX = f"onnx=={operators.RELEASE}"
 REQUIRED = ("coloredlogs", "flatbuffers", "packaging", "sympy")
 API_TESTS = [
     f"onnxruntime_test_python{part}"

@@ -9,9 +9,9 @@ import subprocess
 import tarfile
 import tempfile
 import zipfile
+from compression import zstd
 
 import pytest
-import zstandard
 from support import elf_workshop as make
 from support.elf_workshop import ENTRY, LEAF, check, codes
 from support.needs import need
@@ -62,7 +62,7 @@ def pack(path, kind, members):
                 info.size = len(content)
                 archive.addfile(info, io.BytesIO(content))
     if kind == "zst":
-        path.write_bytes(zstandard.compress(path.read_bytes()))
+        path.write_bytes(zstd.compress(path.read_bytes()))
     return path
 
 

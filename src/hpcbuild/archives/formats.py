@@ -14,13 +14,15 @@ import zipfile
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from compression import zstd
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
-import zstandard
 from isal import igzip, isal_zlib
+lazy import arpy
+lazy import rpmfile
 
 from hpcbuild.archives.streams import Inflater, Slice
 from hpcbuild.errors import Refused, ToolFailed
@@ -41,9 +43,7 @@ _DECOMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {
     "gz": igzip.open,
     "xz": lzma.LZMAFile,
     "bz2": bz2.BZ2File,
-    "zst": lambda stream: zstandard.ZstdDecompressor().stream_reader(
-        stream, read_across_frames=True
-    ),
+    "zst": zstd.ZstdFile,
 }
 TAR_FORMATS = tuple(_DECOMPRESSORS)
 
@@ -51,7 +51,7 @@ TAR_FORMATS = tuple(_DECOMPRESSORS)
 _DAMAGE: tuple[Any, ...] = (  # isal's stubs do not declare its error as a class
     *(OSError, EOFError, ValueError, RuntimeError, OverflowError, LookupError, struct.error),
     *(tarfile.TarError, zipfile.BadZipFile),
-    *(zlib.error, isal_zlib.error, lzma.LZMAError, zstandard.ZstdError),
+    *(zlib.error, isal_zlib.error, lzma.LZMAError, zstd.ZstdError),
 )
 # What an archive's content can cause. Any other number is trouble on this machine.
 _ERRORS_OF_CONTENT = (
@@ -225,8 +225,6 @@ def _conda(stream: IO[bytes], budget: Budget) -> Iterator[Member]:
 
 def _deb(stream: IO[bytes], budget: Budget) -> Iterator[Member]:
     """Read the tarball in an ar file, so that a host needs no dpkg."""
-    import arpy
-
     try:
         headers = (part.header for part in arpy.Archive(fileobj=stream))
         data = next(header for header in headers if header.name.startswith(b"data.tar"))
@@ -240,8 +238,6 @@ def _deb(stream: IO[bytes], budget: Budget) -> Iterator[Member]:
 
 def _rpm(stream: IO[bytes], budget: Budget) -> Iterator[Member]:
     """Read the payload as a stream: rpmfile would hold it in memory, and miss a cut."""
-    import rpmfile
-
     try:
         stream.seek(rpmfile.RPMFile(fileobj=stream).data_offset)
     except (rpmfile.errors.RPMError, AssertionError, TypeError) as error:

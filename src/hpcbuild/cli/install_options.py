@@ -10,7 +10,6 @@ from typing import Any
 import click
 
 from hpcbuild import install, pipeline
-from hpcbuild.cli.target_options import Command
 from hpcbuild.console import note
 from hpcbuild.finish import read_manifest
 
@@ -43,7 +42,7 @@ OPTIONS = (
 )
 
 
-def install_options(command: Command) -> Command:
+def install_options[Command: Callable[..., object]](command: Command) -> Command:
     for option in reversed(OPTIONS):
         command = option(command)
     return command

@@ -10,6 +10,7 @@ from hpcbuild.console import detail, note
 from hpcbuild.errors import Refused
 from hpcbuild.repair import Goal, Repaired, repair
 from hpcbuild.verify import CudaExpectation, Target
+lazy from hpcbuild.repair.requirements import repair_requirements
 
 SHOWN_CHANGES = 20
 
@@ -49,8 +50,6 @@ def command(
     """
     use = CudaExpectation(None, is_cpu_only=bool(cuda))
     if python:
-        from hpcbuild.repair.requirements import repair_requirements  # slow to import
-
         copies = repair_requirements(
             inputs, python, Goal(target, library_path, use, offline), output
         )

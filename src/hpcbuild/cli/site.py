@@ -191,7 +191,7 @@ def print_table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     """Print rows that never wrap, so that a name can be copied and searched for."""
     widths = [max(map(len, column)) for column in zip(headings, *rows, strict=True)]
     for row in (headings, *rows):
-        click.echo(printable("  ".join(map(str.ljust, row, widths)).rstrip()))
+        click.echo(printable("  ".join(map(str.ljust, row, widths, strict=True)).rstrip()))
 
 
 def print_json(variants: Iterable[Mapping[str, Any]]) -> None:

@@ -3,16 +3,14 @@
 import functools
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
 from hpcbuild.verify import resolve_target
 
-Command = TypeVar("Command", bound=Callable[..., object])
 
-
-def target_options(command: Command) -> Command:
+def target_options[Command: Callable[..., object]](command: Command) -> Command:
     """Add the parameters `glibc_max` and `host`, as `verify.resolve_target` takes them."""
     glibc_max = click.option(
         "--glibc-max", metavar="X.Y", help="The newest glibc to rely on. [default: this host's]"

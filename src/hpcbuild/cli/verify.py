@@ -12,6 +12,7 @@ from hpcbuild.errors import CheckFailed
 from hpcbuild.verify import CudaExpectation, Target, render_text, verify
 from hpcbuild.verify.nvidia import is_native, parse_architecture_list
 from hpcbuild.versions import Version
+lazy from hpcbuild.cuda import library_folders, parse_architectures
 
 _PATH = click.Path(path_type=Path, readable=False)
 
@@ -65,8 +66,6 @@ def _architectures(text: str | None) -> tuple[int, ...]:
         return ()
     if not is_native(text):
         return parse_architecture_list(text)
-    from hpcbuild.cuda import parse_architectures  # slow to import
-
     return parse_architectures(text)
 
 
@@ -74,6 +73,4 @@ def _library_dirs(home: Path | None, product: str) -> tuple[Path, ...]:
     """Find its run-time libraries. Neither a compiler nor headers are needed here."""
     if home is None:
         return ()
-    from hpcbuild.cuda import library_folders  # slow to import
-
     return library_folders(home, product)

@@ -5,6 +5,7 @@ import os
 import struct
 from collections.abc import Sequence
 from pathlib import Path
+lazy from importlib.metadata import files
 
 from hpcbuild.elf import ElfFile
 from hpcbuild.elf.model import PF_X, PT_GNU_STACK
@@ -42,6 +43,4 @@ def patchelf(path: Path, *options: str) -> None:
 @functools.cache
 def _patchelf_program() -> Path:
     """Find the one installed with hpcbuild: PATH's may be 0.18, whose files old loaders reject."""
-    from importlib.metadata import files
-
     return next(Path(file.locate()) for file in files("patchelf") or () if file.name == "patchelf")

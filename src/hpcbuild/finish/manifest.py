@@ -8,6 +8,8 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import quote
 
+lazy from pydantic import TypeAdapter, ValidationError
+
 from hpcbuild import __version__
 from hpcbuild.errors import Refused
 from hpcbuild.files import fingerprint, hash_files
@@ -79,8 +81,6 @@ class Manifest:
 
 
 def read_manifest(prefix: Path) -> Manifest:
-    from pydantic import TypeAdapter, ValidationError
-
     path = prefix / MANIFEST
     if not path.is_file():
         raise DamagedManifest(

@@ -70,10 +70,10 @@ class Launcher:
             launcher = launcher.as_in_a_job()
         return launcher.run(str(program), words, doing=f"Python {version}")
 
-    def with_env(self, **variables: str) -> "Launcher":
+    def with_env(self, **variables: str) -> Launcher:
         return replace(self, env={**self.env, **variables})
 
-    def as_in_a_job(self) -> "Launcher":
+    def as_in_a_job(self) -> Launcher:
         """Keep LD_LIBRARY_PATH, by which containers and some clusters find the driver."""
         return self.with_env(LD_LIBRARY_PATH=os.environ.get("LD_LIBRARY_PATH", ""))
 

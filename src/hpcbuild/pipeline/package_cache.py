@@ -139,5 +139,5 @@ def _read(folder: Path) -> CachedPackage | None:
         if sha256_of(folder / ARCHIVE) != record["sha256"]:
             return None
         return CachedPackage(folder, tuple(SourceRecord(**each) for each in record["sources"]))
-    except (FileNotFoundError, ValueError, KeyError, TypeError):
+    except FileNotFoundError, ValueError, KeyError, TypeError:
         return None

@@ -68,7 +68,7 @@ class Plan:
     cuda: CudaChoice | None  # if it or a dependency uses CUDA
     toolchain: ToolchainChoice
     sources: tuple[SourcePin, ...]
-    dependencies: tuple["Plan", ...]
+    dependencies: tuple[Plan, ...]
 
     @property
     def package(self) -> str:
@@ -207,7 +207,7 @@ class Plan:
             return f"needs {lack}"
         return "switched off" if self.asked_options.get(str(feature.option)) == "False" else None
 
-    def walk(self) -> Iterator["Plan"]:
+    def walk(self) -> Iterator[Plan]:
         """Yield each dependency once, before what needs it, and then this plan."""
         yield from {
             each.package: each for plan in self.dependencies for each in plan.walk()

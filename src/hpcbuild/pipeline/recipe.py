@@ -159,7 +159,7 @@ class Recipe(PackageFile):
     folder: Path
     is_prebuilt: bool = False  # it lays out a binary that the package's makers publish
 
-    def prebuilt(self) -> "Recipe":
+    def prebuilt(self) -> Recipe:
         """Find the recipe of that kind, which lies in this one's folder and shares its hooks."""
         if not (self.folder / PREBUILT / "package.yml").is_file():
             raise Refused(f"{self.folder} has no {PREBUILT}/ recipe.", "Build it from source.")

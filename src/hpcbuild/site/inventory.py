@@ -51,7 +51,7 @@ class Install:
         is_hash = len(name) >= SHORTEST_HASH and self.identity.startswith(name)
         return is_hash or name.rstrip("/") in names
 
-    def needs(self, other: "Install") -> bool:
+    def needs(self, other: Install) -> bool:
         needed = self.manifest.dependencies if self.manifest else ()
         return any(each.identity == other.identity for each in needed)
 

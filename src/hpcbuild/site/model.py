@@ -80,7 +80,7 @@ def _pythons(value: object) -> object:
         raise ValueError(f"{error.cause} {in_site_terms(error).fix}") from None
 
 
-def _without_variables(value: T) -> T:
+def _without_variables[T](value: T) -> T:
     if variable := re.search(r"\$[A-Za-z_]\w*|\$[{(][^})]*.?", str(value)):
         raise ValueError(f"variables are not expanded. Write out what {variable[0]} stands for.")
     return value
@@ -255,7 +255,7 @@ class SiteFile(Section):
         return Permissions(self.group, self.permissions.read, self.permissions.write)
 
 
-def in_site_terms(error: T) -> T:
+def in_site_terms[T](error: T) -> T:
     """Reword a fix that names options of `hpcbuild build`, but leave `commands` as they are."""
     a_value = r"[0-9][\w.,]*\w|none|manylinux\w+|\w+=PATH"
     pattern = rf"`[^`]*`|(?<![\w-])({'|'.join(_KEYS)})(?![\w-])(?: ({a_value}))?"

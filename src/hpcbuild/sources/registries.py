@@ -6,6 +6,10 @@ import re
 import sys
 from pathlib import Path
 from typing import BinaryIO
+lazy import asyncio
+
+lazy import rattler
+lazy from rattler.package_streaming import download_to_writer
 
 from hpcbuild.credentials import escape_url, for_requests
 from hpcbuild.process import run
@@ -43,11 +47,6 @@ def run_pip(python: Path, *arguments: str | Path, scratch: Path | None = None) -
 
 
 def from_conda(origin: Origin, channel: str, work: Path, wait: float) -> Path:
-    import asyncio
-
-    import rattler
-    from rattler.package_streaming import download_to_writer
-
     async def transfer(url: str, rest: _Rest, wait: float) -> None:
         """Limit the time without data. rattler's own limit is on the total time."""
         client = rattler.Client.default_client(max_retries=0, headers=rest.headers)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+lazy import certifi
 
 from hpcbuild.credentials import escape_url, split_credentials
 from hpcbuild.errors import Refused
@@ -112,8 +113,6 @@ def apply_client_settings() -> None:
 
 def certificates(*own_variables: str) -> str:
     """Name the file of authorities to trust: a client's own setting, the user's, or the host's."""
-    import certifi
-
     chosen = filter(None, map(os.environ.get, (*own_variables, CERTIFICATES)))
     return next(chosen, "") or next(filter(os.path.isfile, SYSTEM_CERTIFICATES), certifi.where())
 
@@ -143,7 +142,7 @@ def _channels() -> list[str]:
         try:
             if found := _channels_in(yaml.safe_load(path.read_bytes()) or {}):
                 return [os.path.expandvars(url) for url in found]
-        except (yaml.YAMLError, AttributeError, TypeError):
+        except yaml.YAMLError, AttributeError, TypeError:
             raise Refused(  # the parser's message would quote the line, which may hold a token
                 f"{path} is not a valid conda settings file.",
                 f"Correct it, or name the channel in {CONDA_CHANNEL}.",

@@ -8,6 +8,9 @@ from pathlib import Path
 from typing import Any, cast
 from urllib.parse import unquote, urlsplit
 
+lazy import requests
+lazy import urllib3
+
 from hpcbuild.credentials import for_requests, split_credentials
 from hpcbuild.errors import ToolFailed
 from hpcbuild.process import run
@@ -66,9 +69,6 @@ def download(url: str, file: Path, wait: float) -> Path:
 
 
 def _get(url: str, file: Path, wait: float) -> Path:
-    import requests
-    import urllib3
-
     url, credentials = split_credentials(url)
     headers = {"Accept-Encoding": "identity"}
     if file.exists():

@@ -1,14 +1,12 @@
 """Decide on a toolchain with no download, or refuse it and name one that works."""
 
-from __future__ import annotations
-
 import functools
 import os
 import platform
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 from hpcbuild.errors import Refused
 from hpcbuild.files import fingerprint
@@ -18,9 +16,7 @@ from hpcbuild.toolchain.gcc import BINUTILS
 from hpcbuild.toolchain.pins import SPARE_BINUTILS, TOOLS, TRIPLET, Prefix
 from hpcbuild.toolchain.site_compilers import NvccNeeds, SiteCompilers, find_site_compilers
 from hpcbuild.versions import Version
-
-if TYPE_CHECKING:
-    from hpcbuild.toolchain.definition import Definition
+lazy from hpcbuild.toolchain.definition import Definition, load_definition
 
 DEFAULTS = ("manylinux2014", "manylinux_2_28")  # oldest sysroot first
 HELPER_SPECS = TOOLCHAINS / "static-helpers.specs"
@@ -92,7 +88,7 @@ def choose_toolchain(
 ) -> ToolchainChoice:
     if (platform.system(), this_machine()) != ("Linux", BUILD_MACHINE):
         raise Refused("hpcbuild compiles only on Linux for x86-64.", "Run it on such a host.")
-    definition = _definition(_default(cuda) if name_or_file is None else name_or_file)
+    definition = load_definition(_default(cuda) if name_or_file is None else name_or_file)
     choice = (
         _choose_pinned(definition, cuda) if definition.provision else _choose_site(definition, cuda)
     )
@@ -111,19 +107,13 @@ def choose_toolchain(
     return choice
 
 
-def _definition(name_or_file: str) -> Definition:
-    from hpcbuild.toolchain.definition import load_definition  # pydantic is slow to import
-
-    return load_definition(name_or_file)
-
-
 def _default(cuda: CudaRelease | None) -> str:
     return next(name for name in DEFAULTS if not cuda or _glibc_of(name) >= cuda.rule.glibc)
 
 
 @functools.cache
 def _glibc_of(name: str) -> Version:
-    return _choose_pinned(_definition(name), None).glibc
+    return _choose_pinned(load_definition(name), None).glibc
 
 
 def _advise_toolchain(cuda: CudaRelease | None, glibc_max: Version) -> str:

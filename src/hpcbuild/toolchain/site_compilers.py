@@ -1,13 +1,10 @@
 """Choose among a site's own compilers, on the host or in a container."""
 
-from __future__ import annotations
-
 import functools
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from hpcbuild.errors import Refused, ToolFailed
 from hpcbuild.machines import BUILD_MACHINE
@@ -22,9 +19,7 @@ from hpcbuild.toolchain.environment import (
 )
 from hpcbuild.toolchain.gcc import OWN_GCC_FIX, Gcc, Shell, probe_gcc
 from hpcbuild.versions import Version
-
-if TYPE_CHECKING:
-    from hpcbuild.toolchain.definition import Definition
+lazy from hpcbuild.toolchain.definition import Definition
 
 OLDEST_GCC = Version((9,))
 # From each GCC on, packages compile kernels with instructions that older assemblers do not know.

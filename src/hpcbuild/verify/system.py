@@ -27,7 +27,7 @@ class System:
     def _real(self, name: str) -> Library | None:
         try:
             elf = read_elf(host_libraries()[name])
-        except (KeyError, FileNotFoundError, PermissionError, IsADirectoryError, MalformedElf):
+        except KeyError, FileNotFoundError, PermissionError, IsADirectoryError, MalformedElf:
             return None
         versions = self._within_ceilings(name, elf.defined_versions)
         return Library(name, "system", elf.needed, versions, elf.exports_by_version, elf.exports)

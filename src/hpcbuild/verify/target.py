@@ -240,7 +240,7 @@ def _host_versions(name: str) -> tuple[str, ...] | None:
     """Read the versions that a system library defines; None if there is no such library."""
     try:
         return read_defined_versions(host_libraries()[name])
-    except (KeyError, OSError, MalformedElf):
+    except KeyError, OSError, MalformedElf:
         return None
 
 
