@@ -147,11 +147,13 @@ def test_hard_link(tmp_path, files):
     assert check(path).passed
 
 
-@pytest.mark.parametrize("member_type", [tarfile.REGTYPE, tarfile.XHDTYPE])
+@pytest.mark.parametrize(
+    "member_type", [tarfile.REGTYPE, tarfile.XHDTYPE, tarfile.GNUTYPE_LONGNAME]
+)
 def test_huge_size_is_refused_from_the_header(tmp_path, member_type):
     info = tarfile.TarInfo("libhuge.so")
     info.type, info.size = member_type, inputs.MAX_BYTES + 1
-    (tmp_path / "a.tgz").write_bytes(gzip.compress(info.tobuf(tarfile.GNU_FORMAT)))
+    (tmp_path / "a.tgz").write_bytes(gzip.compress(info.tobuf(tarfile.GNU_FORMAT) + bytes(8 << 20)))
     expected = "limit of 16 GiB" if member_type == tarfile.REGTYPE else "impossible size"
     assert expected in check(tmp_path / "a.tgz").errors[0].message
 

@@ -29,6 +29,7 @@ from hpcbuild.errors import Refused, ToolFailed
 
 CHUNK = 1 << 20
 _LONGEST_LINK = 4096
+_LONGEST_HEADERS = 2 * CHUNK  # of one member of a tarball
 _ZIP_ENCRYPTED = 1
 
 _MAGIC = re.compile(
@@ -179,11 +180,12 @@ class _TarStream:
         self._budget = budget
         self.tell, self.seek, self.seekable = stream.tell, stream.seek, stream.seekable
         self.last_read = b""
-        self.largest_read = 2 * CHUNK
+        self.allowance: float = _LONGEST_HEADERS
 
     def read(self, size: int) -> bytes:
-        if not 0 <= size <= self.largest_read:
+        if not 0 <= size <= self.allowance:
             raise ValueError("a header has an impossible size")
+        self.allowance -= size
         if self.tell() > self._budget.most_bytes:  # headers and padding count too
             self._budget.spend(0, self.tell())
         self.last_read = self._stream.read(size)
@@ -195,7 +197,7 @@ def _tar(packed: Any, budget: Budget) -> Iterator[Member]:
     with tarfile.open(fileobj=stream, mode="r:") as tar:
         for entry in tar:
             budget.spend(1, entry.size)
-            stream.largest_read = max(stream.largest_read, entry.size)
+            stream.allowance = math.inf
             yield Member(
                 entry.name,
                 entry.mode,
@@ -206,9 +208,11 @@ def _tar(packed: Any, budget: Budget) -> Iterator[Member]:
                 is_special=not (entry.isfile() or entry.issym() or entry.islnk() or entry.isdir()),
                 header=entry,
             )
+            stream.allowance = _LONGEST_HEADERS
     # tarfile takes a damaged or missing header for the end. A true end is a block of zeros.
     if stream.last_read != bytes(tarfile.BLOCKSIZE):
         raise ValueError("it stops before its end marker")
+    stream.allowance = math.inf
     while stream.read(CHUNK):  # the compressor's checksum comes last
         pass
 
