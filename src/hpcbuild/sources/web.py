@@ -110,8 +110,11 @@ def run_client(
     command: Sequence[str | Path], cwd: Path, env: Mapping[str, str] = os.environ
 ) -> str:
     """Run apt-get, pip or git, and cut a failure down to the line that says why."""
+    # Messages in English, but the user's encoding, in which pip reads its settings.
+    encoding = env.get("LC_ALL") or env.get("LC_CTYPE", "")
+    english = {"LC_ALL": "", "LC_MESSAGES": "C", "LC_CTYPE": encoding}
     try:
-        return run(command, cwd=cwd, env={**env, "LC_ALL": "C"})
+        return run(command, cwd=cwd, env={**env, **english})
     except ToolFailed as error:
         line = re.search("^(?:E|ERROR|fatal): (.*)", error.cause, re.MULTILINE)
         complaints = re.sub("(?m)^(Get:|Fetched|Need to get| *Downloading).*", "", error.cause)
