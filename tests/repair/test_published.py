@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from support import microsoft
 from support.old_compiler import old_runtime, toolchain
-from support.operators import float8_tests
+from support.operators import float8_tests, onnx_suite
 
 from hpcbuild.errors import ToolFailed
 from hpcbuild.process import run
@@ -46,7 +46,7 @@ def operator_tests(library, is_old):
         from support.old_compiler import old_runtime
         from support.operators import passed_operator_tests
         print(*passed_operator_tests(sys.argv[1], old_runtime() if sys.argv[2] else None))"""
-    old_runtime(), microsoft.headers(), toolchain()
+    old_runtime(), microsoft.headers(), toolchain(), onnx_suite()
     env = os.environ | {"ORT_DISABLE_TELEMETRY": "1", "PYTHONPATH": str(Path(__file__).parents[1])}
     command = ["unshare", "-rn", sys.executable, "-c", code, library, "old" * is_old]
     return set(run(command, env=env).split())
