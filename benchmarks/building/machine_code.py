@@ -4,7 +4,7 @@ import io
 import re
 import tempfile
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from elftools.elf.elffile import ELFFile
@@ -14,12 +14,16 @@ from hpcbuild.process import run
 # nvcc names a private namespace after its file, and CUB and Thrust theirs after the architectures.
 # The number counts the name's letters.
 PRIVATE_NAME = re.compile(r"(\d+)(?=_GLOBAL__N_|_INTERNAL_|CUB_\d|THRUST_\d)")
-PTX_KERNEL = re.compile(r"\.entry (\w+)\(.*?\n\{\n(.*?)\n\}\n\n", re.DOTALL)
+PTX_KERNEL = re.compile(r"\.entry (\w+)\(")
 # Registers, labels and the module's own data, which the compiler numbers as they come.
 NUMBERED = re.compile(r"(%[a-z]+|BB|\$str|__unnamed_|__local_depot|callseq )[\d_$]*")
+# A load may widen its integer, or leave that to a cvt.
+INTEGER_LOAD = re.compile(r"(ld[.\w]*)\.[su](\d+) %[a-z]+")
 INDEX_ARITHMETIC = re.compile(
-    r"(mov|cvta|ld\.param)\.|(add|mul|mad|shl|cvt)(\.lo|\.wide)?(\.[bsu]\d+)+ "
+    r"(mov|cvta|ld\.param)\."
+    r"|(add|sub|neg|not|mul|mad|shl|cvt|selp|setp\.eq)(\.lo|\.wide)?(\.[bsu]\d+)+ "
 )
+REGISTERS_ONLY = re.compile(r"\S+ %r[sd]?(, %r[sd]?)*")
 
 # By architecture and name. Several files may each hold a kernel of one name.
 Kernels = dict[tuple[int, str], set[bytes]]
@@ -41,7 +45,7 @@ def compare_machine_code(theirs: list[Path], ours: Path, cuda_home: Path) -> dic
         elif code <= found[architecture, name] or found[architecture, name] <= code:
             verdict = "identical"
         else:
-            verdict = why_different(their_ptx.get(name), our_ptx.get(name))
+            verdict = why_different(their_ptx.get(name, ""), our_ptx.get(name, ""))
         if verdict:
             verdicts[verdict] += 1
         else:
@@ -76,39 +80,58 @@ def why_absent(architecture: int, name: str) -> str | None:
     return "for other GPUs" if not serves else None if is_reachable else "never launched"
 
 
-def why_different(theirs: Counter[str] | None, ours: Counter[str] | None) -> str | None:
+def why_different(their_ptx: str, our_ptx: str) -> str | None:
     """Explain other machine code by the kernel's PTX, which is for the newest architecture."""
-    if not theirs or not ours or theirs.keys() != ours.keys():
+    theirs, ours = instructions(their_ptx), instructions(our_ptx)
+    # A constant or an address that only one side has is never a matter of arrangement.
+    if not theirs or not ours or not all(map(REGISTERS_ONLY.fullmatch, theirs.keys() ^ ours)):
         return None
     moved = (theirs - ours) + (ours - theirs)
-    if all(INDEX_ARITHMETIC.match(instruction) for instruction in moved):
-        return "index arithmetic repeated elsewhere" if moved else "same PTX instructions"
+    if all(map(INDEX_ARITHMETIC.match, moved)):
+        return "index arithmetic arranged otherwise" if moved else "same PTX instructions"
     return None
+
+
+def extract(kind: str, file: Path, cuda_home: Path) -> Iterator[Path]:
+    """Give each image of a kind, `elf` or `ptx`, that a library or an object holds."""
+    with tempfile.TemporaryDirectory() as scratch:
+        run([cuda_home / "bin/cuobjdump", f"--extract-{kind}", "all", file], cwd=Path(scratch))
+        yield from sorted(Path(scratch).iterdir())
 
 
 def read_kernels(file: Path, cuda_home: Path) -> Kernels:
     kernels: Kernels = defaultdict(set)
-    with tempfile.TemporaryDirectory() as scratch:
-        run([cuda_home / "bin/cuobjdump", "--extract-elf", "all", file], cwd=Path(scratch))
-        for cubin in Path(scratch).iterdir():
-            architecture = int(cubin.suffixes[-2].removeprefix(".sm_"))
-            for section in ELFFile(io.BytesIO(cubin.read_bytes())).iter_sections("SHT_PROGBITS"):
-                if section.name.startswith(".text."):
-                    name = without_file_names(section.name.removeprefix(".text."))
-                    kernels[architecture, name].add(section.data())
+    for cubin in extract("elf", file, cuda_home):
+        architecture = int(cubin.suffixes[-2].removeprefix(".sm_"))
+        for section in ELFFile(io.BytesIO(cubin.read_bytes())).iter_sections("SHT_PROGBITS"):
+            if section.name.startswith(".text."):
+                name = without_file_names(section.name.removeprefix(".text."))
+                kernels[architecture, name].add(section.data())
     return dict(kernels)
 
 
-def read_ptx(files: Iterable[Path], cuda_home: Path) -> dict[str, Counter[str]]:
-    texts = (run([cuda_home / "bin/cuobjdump", "--dump-ptx", file]) for file in files)
-    found = (kernel for text in texts for kernel in PTX_KERNEL.findall(f"{text}\n\n"))
-    return {without_file_names(name): instructions(body) for name, body in found}
+def read_ptx(files: Iterable[Path], cuda_home: Path) -> dict[str, str]:
+    modules = (each.read_text() for file in files for each in extract("ptx", file, cuda_home))
+    return {name: body for module in modules for name, body in kernel_bodies(module)}
+
+
+def kernel_bodies(module: str) -> Iterator[tuple[str, str]]:
+    """Give each kernel's name and body. Inline assembly has blocks of its own within one."""
+    for kernel in PTX_KERNEL.finditer(module):
+        start, depth = module.index("{", kernel.end()), 0
+        for brace in re.compile("[{}]").finditer(module, start):
+            depth += 1 if brace[0] == "{" else -1
+            if not depth:
+                yield without_file_names(kernel[1]), module[start : brace.end()]
+                break
 
 
 def instructions(body: str) -> Counter[str]:
     """Count the instructions of a kernel's PTX, with no regard to which registers they use."""
-    lines = (line.strip() for line in NUMBERED.sub(r"\1", without_file_names(body)).splitlines())
-    return Counter(line for line in lines if line.endswith(";") and not line.startswith(".reg"))
+    text = NUMBERED.sub(r"\1", without_file_names(body))
+    text = re.sub(r"//.*|[{}]|\S+:$", " ", text, flags=re.MULTILINE)  # comments, blocks and labels
+    found = (INTEGER_LOAD.sub(r"\1.b\2 %r", " ".join(each.split())) for each in text.split(";"))
+    return Counter(each for each in found if each and not each.startswith("."))
 
 
 def without_file_names(text: str) -> str:

@@ -5,7 +5,7 @@ import sys
 import pytest
 from building.equivalence import compare
 from building.estimate import estimate, schedule
-from building.machine_code import instructions, why_absent, why_different, without_file_names
+from building.machine_code import kernel_bodies, why_absent, why_different, without_file_names
 from building.sample import draw, extrapolate
 from building.watch import Job, Usage, watch
 from support.old_compiler import toolchain
@@ -55,22 +55,53 @@ def test_a_sample_is_seeded_and_stands_for_its_kind():
     }
 
 
-PTX = "mov.u32 %r1, %tid.x;\nadd.f32 %f1, %f2, %f3;\nadd.s32 %r2, %r1, 4;\n"
+PTX = """.visible .entry first(
+.param .u64 first_param_0
+)
+{
+mov.u32 %r1, %tid.x;
+ld.global.s8 %r3, [%rd1];
+
+	{add.f16 %rs3,%rs1,%rs2;
+}
+
+LBB0_1:
+	{ cvt.rn.bf16.f32 %rs5, %f12;}
+add.f32 %f1, %f2, %f3;
+add.s32 %r2, %r1, 4;
+ret;
+
+}
+
+.visible .entry second()
+{
+ret;
+}
+"""
+SAME, ARRANGED = "same PTX instructions", "index arithmetic arranged otherwise"
 
 
 @pytest.mark.parametrize(
-    ("ours", "verdict"),
+    ("old", "new", "verdict"),
     [
-        (PTX.replace("%f1", "%f9"), "same PTX instructions"),
-        (f"{PTX}add.s32 %r7, %r1, 4;", "index arithmetic repeated elsewhere"),
-        (f"{PTX}add.f32 %f1, %f2, %f3;", None),
-        (PTX.replace("add.f32", "add.f64"), None),
-        (PTX.replace(", 4;", ", 8;"), None),
-        ("", None),
+        ("%f1,", "%f9,", SAME),
+        ("mov", ".shared .align 4 .f32 mean;\nmov", SAME),
+        ("ret;", "add.s32 %r7, %r1, 4;\nret;", ARRANGED),
+        ("ret;", "neg.s32 %r7, %r1;\nret;", ARRANGED),
+        ("s8 %r3, [%rd1];", "u8 %rs3, [%rd1];\ncvt.s32.s8 %r3, %r4;", ARRANGED),
+        ("s8 %r3", "s16 %r3", None),
+        ("ret;", "add.f32 %f1, %f2, %f3;\nret;", None),
+        ("add.f32", "add.f64", None),
+        ("add.f16", "mul.f16", None),
+        ("cvt.rn.bf16", "cvt.rz.bf16", None),
+        (", 4;", ", 8;", None),
+        ("first(", "third(", None),
     ],
 )
-def test_other_machine_code_is_explained_only_by_the_same_arithmetic(ours, verdict):
-    assert why_different(instructions(PTX), instructions(ours)) == verdict
+def test_other_machine_code_is_explained_only_by_the_same_arithmetic(old, new, verdict):
+    theirs, ours = dict(kernel_bodies(PTX)), dict(kernel_bodies(PTX.replace(old, new)))
+    assert list(theirs) == ["first", "second"]
+    assert why_different(theirs["first"], ours.get("first", "")) == verdict
 
 
 @pytest.mark.parametrize(
