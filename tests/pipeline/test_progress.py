@@ -1,6 +1,7 @@
 import heapq
 import random
 import re
+import time
 
 import pytest
 
@@ -17,6 +18,8 @@ def shown(monkeypatch, capsys, timed_lines, jobs=1):
     progress = Progress(jobs)
     for clock[0], line in timed_lines:
         progress.read(f"{line}\n")
+        if "hpcbuild-cost" not in line:
+            progress.show()
     return capsys.readouterr().err.splitlines()
 
 
@@ -52,6 +55,33 @@ def test_a_terminal_gets_a_bar_on_one_line(monkeypatch, capsys):
     ]
 
 
+def test_the_time_runs_down_during_a_step_and_grows_for_a_late_one(monkeypatch, capsys):
+    lines = announced({"a.o": 600, "b.o": 600, "c.o": 300})
+    lines += [(300, ""), (600, "[1/3] Building a.o"), (840, ""), (1500, "")]
+    lines += [(1600, "[2/3] Building b.o"), (2000, "[3/3] Building c.o")]
+    assert shown(monkeypatch, capsys, lines) == [
+        "  0 of 3 steps",
+        "  1 of 3 steps, about 15 min left",
+        "  1 of 3 steps, about 11 min left",
+        "  1 of 3 steps, about 6 min left",
+        "  2 of 3 steps, about 6.5 min left",
+        "  3 of 3 steps",
+    ]
+
+
+def test_the_bar_is_drawn_while_the_build_is_silent_and_then_wiped(monkeypatch, capsys):
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    monkeypatch.setattr("hpcbuild.pipeline.progress.TICK_S", 0.01)
+    drawn, deadline = "", time.monotonic() + 60
+    with Progress(1) as progress:
+        progress.read("[1/2] Building a.o\n")
+        while drawn.count("1 of 2 steps") < 2 and time.monotonic() < deadline:
+            time.sleep(0.01)
+            drawn += capsys.readouterr().err
+    assert drawn.count("1 of 2 steps") >= 2
+    assert capsys.readouterr().err.endswith("\r\x1b[K")
+
+
 def test_with_no_costs_every_step_counts_alike(monkeypatch, capsys):
     lines = [(20 * done, f"[{done}/30] Building CXX object {done}.cc.o") for done in (1, 2, 3)]
     assert shown(monkeypatch, capsys, lines) == ["  3 of 30 steps, about 9 min left"]
@@ -77,9 +107,10 @@ def test_the_time_left_is_within_30_percent_from_a_tenth_in(monkeypatch, capsys,
 
     monkeypatch.setattr("hpcbuild.pipeline.progress.LOG_INTERVAL_S", 0)
     whole = steps[-1][0]
+    steps = sorted(steps[:-1] + [(now, "") for now in range(int(steps[0][0]) + 1, int(whole), 5)])
     for (now, _), line in zip(steps, shown(monkeypatch, capsys, lines + steps, slots), strict=True):
-        number, unit = re.search(r"about (\d+) (\w+) left", line).groups()
-        said = int(number) * (60 if unit == "min" else 1)
+        number, unit = re.search(r"about ([\d.]+) (\w+) left", line).groups()
+        said = float(number) * (60 if unit == "min" else 1)
         if now >= whole / 10:
             assert said == pytest.approx(whole - now, rel=0.3, abs=10), line
 

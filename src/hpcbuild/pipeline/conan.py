@@ -69,8 +69,7 @@ class Conan:
     def _run(self, words: list[str], jobs: int = 1) -> None:
         command = self.toolchain.python_command(*START, *words, binds=(self.work, *self.binds))
         env = compile_environment(self.work, self.toolchain)
-        progress = Progress(jobs)
-        with self.log.open("a", buffering=1) as log:
+        with self.log.open("a", buffering=1) as log, Progress(jobs) as progress:
 
             def on_line(line: str) -> None:
                 log.write(line)
@@ -78,10 +77,7 @@ class Conan:
                 progress.read(line)
 
             on_line(f"$ conan {shlex.join(words)}\n")
-            try:
-                status = _run_watched(command, env, self.work, on_line)
-            finally:
-                progress.close()
+            status = _run_watched(command, env, self.work, on_line)
         if status:
             raise ToolFailed(
                 f"The build failed in `conan {words[0]}`:\n{first_error(self.log)}",

@@ -3,10 +3,11 @@
 import heapq
 import re
 import sys
+import threading
 import time
 from collections.abc import Iterable
 from itertools import accumulate
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from hpcbuild import console
 from hpcbuild.hooks import HOOKS, load_hook
@@ -15,6 +16,7 @@ from hpcbuild.pipeline.workspace import choose_jobs
 
 NINJA_STEP = re.compile(r"\[(\d+)/(\d+)\] .*?(\S+)$")
 COST = re.compile(r"-- hpcbuild-cost (\S+) (\d+(?:\.\d+)?)(?: (\S+))?$")
+TICK_S = 1
 LOG_INTERVAL_S = 60
 BAR_WIDTH = 30
 # Until a build has run for about this long, the recipe's costs count for more than its own pace.
@@ -25,6 +27,15 @@ class Job(NamedTuple):
     name: str
     seconds: float
     after: str = ""  # a job that must end first, or "all"
+
+
+class Reading(NamedTuple):
+    """What was known when the last step ended."""
+
+    done: int
+    total: int
+    whole_s: float
+    next_share: float  # of the whole time, when the next step should end
 
 
 def expected_seconds(plan: Plan, asked_jobs: int | None) -> int | None:
@@ -52,7 +63,8 @@ def end_times(jobs: Iterable[Job], slots: int) -> dict[str, float]:
 def describe_time(seconds: float) -> str:
     if seconds < 115:
         return f"about {max(round(seconds / 5), 1) * 5} s"
-    return f"about {round(seconds / 60)} min"
+    step = 30 if seconds < 600 else 60
+    return f"about {round(seconds / step) * step / 60:g} min"
 
 
 class Progress:
@@ -66,28 +78,59 @@ class Progress:
         self._slots = slots
         self._jobs: dict[str, Job] = {}
         self._finished: dict[str, float] = {}
+        self._reading: Reading | None = None
         self._started = self._last_shown = time.monotonic()
         self._has_bar = sys.stderr.isatty() and not console.verbose
+        self._closed = threading.Event()
+        self._clock = threading.Thread(target=self._count_down)
+
+    def __enter__(self) -> Self:
+        self._clock.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._closed.set()
+        self._clock.join()
+        if self._has_bar:
+            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
 
     def read(self, line: str) -> None:
         now = time.monotonic()
         if announced := COST.match(line):
             self._jobs[announced[1]] = Job(announced[1], float(announced[2]), announced[3] or "")
-            self._started = now
+            self._started, self._reading = now, Reading(0, len(self._jobs), 0, 1)
         elif (step := NINJA_STEP.match(line)) and not self._jobs:
             if done := int(step[1]):
-                self._show(
-                    done, int(step[2]), (now - self._started) * (int(step[2]) / done - 1), now
-                )
+                total = int(step[2])
+                whole_s = (now - self._started) * total / done
+                self._reading = Reading(done, total, whole_s, min((done + 1) / total, 1))
         elif step and (job := self._jobs.get(step[3])):
             self._finished[job.name] = job.seconds
-            self._show(len(self._finished), len(self._jobs), self._left_by_costs(now), now)
+            self._reading = self._read_by_costs(now)
 
-    def close(self) -> None:
+    def show(self) -> None:
+        if not (reading := self._reading):
+            return
+        now = time.monotonic()
+        elapsed = now - self._started
+        # A step that is late shows that the pace is slower than it seemed.
+        left = max(reading.whole_s, elapsed / reading.next_share) - elapsed
+        text = f"{reading.done} of {reading.total} steps"
+        if 0 < reading.done < reading.total:  # the pace is unknown until a step ends
+            text += f", {describe_time(left)} left"
         if self._has_bar:
-            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+            filled = round(BAR_WIDTH * elapsed / (elapsed + left or 1)) if reading.done else 0
+            bar = ("#" * filled).ljust(BAR_WIDTH, ".")
+            print(f"\r  [{bar}] {text}\x1b[K", end="", file=sys.stderr, flush=True)
+        elif now - self._last_shown >= LOG_INTERVAL_S:
+            self._last_shown = now
+            console.note(f"  {text}")
 
-    def _left_by_costs(self, now: float) -> float:
+    def _count_down(self) -> None:
+        while not self._closed.wait(TICK_S):  # a step can take minutes
+            self.show()
+
+    def _read_by_costs(self, now: float) -> Reading:
         """Find the moment in the schedule at which as much had been finished, and scale the rest.
 
         Unlike a sum of the finished jobs, this allows for those that are under way.
@@ -98,17 +141,8 @@ class Progress:
         gaps = [
             abs(so_far - finished) for so_far in accumulate(self._jobs[n].seconds for n in order)
         ]
-        reached = ends[order[gaps.index(min(gaps))]]
-        pace = (now - self._started + SETTLING_S) / (reached + SETTLING_S)
-        return (ends[order[-1]] - reached) * pace
-
-    def _show(self, done: int, total: int, left: float, now: float) -> None:
-        text = f"{done} of {total} steps, {describe_time(left)} left"
-        if self._has_bar:
-            elapsed = now - self._started
-            filled = round(BAR_WIDTH * elapsed / (elapsed + left or 1))
-            bar = ("#" * filled).ljust(BAR_WIDTH, ".")
-            print(f"\r  [{bar}] {text}\x1b[K", end="", file=sys.stderr, flush=True)
-        elif now - self._last_shown >= LOG_INTERVAL_S:
-            self._last_shown = now
-            console.note(f"  {text}")
+        ahead = [ends[name] for name in order[gaps.index(min(gaps)) :]]
+        pace = (now - self._started + SETTLING_S) / (ahead[0] + SETTLING_S)
+        whole_s = now - self._started + (ahead[-1] - ahead[0]) * pace
+        next_share = (ahead[:2][-1] + SETTLING_S) / (ahead[-1] + SETTLING_S)
+        return Reading(len(self._finished), len(self._jobs), whole_s, next_share)
