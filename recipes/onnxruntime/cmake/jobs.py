@@ -15,7 +15,7 @@ HEADER = re.compile(r"^([\w-]+) (\S+) ([\d+]+)((?: \w+=\S+)*)$", re.MULTILINE)
 DEVICE_FOLDER = "device"
 FIRST_BATCH = "re2.cc"  # speed_up.cmake starts it before all others
 UNLISTED_SECONDS = (10, 3, 3)
-SMALL_FILE_SECONDS = 2  # of C++ that no batch holds
+SMALL_FILE_SECONDS = 1.6  # of C++ that no batch holds
 TINY_FILE_SECONDS = 0.05  # of C or assembly
 JOIN_SECONDS = 0.25
 LINK_SECONDS = 1
