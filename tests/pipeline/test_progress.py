@@ -9,7 +9,7 @@ from hpcbuild.hooks import load_hook
 from hpcbuild.paths import RECIPES
 from hpcbuild.pipeline import Request, expected_seconds, make_plan
 from hpcbuild.pipeline.conan import first_error
-from hpcbuild.pipeline.progress import Progress
+from hpcbuild.pipeline.progress import Job, Progress, end_times
 
 
 def shown(monkeypatch, capsys, timed_lines, jobs=1):
@@ -43,6 +43,11 @@ def test_time_left_allows_for_a_job_that_must_wait(monkeypatch, capsys):
     lines = announced({"a.ptx": 120, "a.cubin": "180 a.ptx", "lib.so": "60 all"})
     lines.append((120, "[1/3] Generating a.ptx"))
     assert shown(monkeypatch, capsys, lines, jobs=16) == ["  1 of 3 steps, about 4 min left"]
+
+
+def test_a_slot_takes_another_job_while_an_urgent_one_waits():
+    jobs = [Job("host", 50, "ptx"), Job("other", 30), Job("ptx", 20), Job("last", 10, "cached")]
+    assert end_times(jobs, 2) == {"ptx": 20, "other": 30, "host": 70, "last": 40}
 
 
 def test_a_terminal_gets_a_bar_on_one_line(monkeypatch, capsys):

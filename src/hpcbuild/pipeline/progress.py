@@ -1,6 +1,7 @@
 """How long a compile will take: before it starts, and from its output while it runs."""
 
 import heapq
+import math
 import re
 import sys
 import threading
@@ -51,12 +52,24 @@ def expected_seconds(plan: Plan, asked_jobs: int | None) -> int | None:
 
 
 def end_times(jobs: Iterable[Job], slots: int) -> dict[str, float]:
-    """Say when each job ends, if each in turn takes the first free slot."""
+    """Say when each job ends, if a free slot takes the first that is ready, as in Ninja."""
+    named = {job.name: job for job in jobs}
+    # A job is as urgent as the first one that waits for it.
+    names = dict.fromkeys(name for job in named.values() for name in (job.after, job.name))
+    waiting = [named[name] for name in names if name in named]
     free, ends = [0.0] * slots, dict[str, float]()
-    for job in jobs:
-        ready = max(free) if job.after == "all" else ends.get(job.after, 0)
-        ends[job.name] = max(free[0], ready) + job.seconds
+
+    def start(job: Job) -> float:
+        if job.after == "all":
+            return max(free) if all(each.after == "all" for each in waiting) else math.inf
+        return max(free[0], ends.get(job.after, math.inf if job.after in named else 0))
+
+    while waiting:
+        job = next((each for each in waiting if start(each) == free[0]), None)
+        job = job or min(waiting, key=start)
+        ends[job.name] = start(job) + job.seconds
         heapq.heapreplace(free, ends[job.name])
+        waiting.remove(job)
     return ends
 
 
