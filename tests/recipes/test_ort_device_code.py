@@ -11,6 +11,7 @@ from support.old_compiler import toolchain
 
 from hpcbuild.cuda import choose_cuda, locate_cuda
 from hpcbuild.paths import RECIPES
+from hpcbuild.pipeline.profile import cudnn_library
 from hpcbuild.process import run
 from hpcbuild.toolchain import choose_toolchain, provision_toolchain
 from hpcbuild.versions import Version
@@ -138,6 +139,9 @@ every.cu
 toy from_80.cu 30+20+10 gpus=80- source=80
 newer.cu
 
+toy host_batch.cc 50 cudnn8=20
+host.cc
+
 toy to_69.cu 3+2+1 gpus=50-69
 older.cu
 """
@@ -168,10 +172,12 @@ def build_in_steps(folder, tools, cuda, *architectures):
         "CMAKE_CUDA_COMPILER": cuda.nvcc,
         "CMAKE_CUDA_HOST_COMPILER": tools.cuda_host_cxx,
         "CMAKE_CUDA_COMPILER_LAUNCHER": tools.tools["ccache"],
+        "CMAKE_CXX_COMPILER_LAUNCHER": tools.tools["ccache"],
         "CMAKE_CUDA_ARCHITECTURES": for_cmake(*architectures),
         "CMAKE_OBJCOPY": tools.binutils["objcopy"],
         "CMAKE_CUDA_RUNTIME_LIBRARY": "None",
         "Python_EXECUTABLE": sys.executable,
+        "cudnn_LIBRARY": cudnn_library(cuda),
     }
     cmake(folder, tools, variables)
     log = folder / "cache.log"
@@ -182,7 +188,7 @@ def build_in_steps(folder, tools, cuda, *architectures):
     log.unlink()
     run([tools.tools["ninja"], "toy"], cwd=folder / "build", env=env)
     outcomes = re.findall(r"^# device/(\S+)\.work/key.i\n((?:\w+\n)+)", log.read_text(), re.M)
-    costs = dict(re.findall(r"hpcbuild-cost device/(\S+) (\S+)", announced))
+    costs = dict(re.findall(r"hpcbuild-cost (?:device|\S*batches)/(\S+) (\S+)", announced))
     return costs, {step for step, outcome in outcomes if "cache_hit" not in outcome}
 
 
@@ -196,6 +202,7 @@ def test_steps_make_what_nvcc_would_and_a_new_architecture_alone_is_compiled(rel
 
     costs, _ = build_in_steps(tmp_path / "first", tools, cuda, 75, 80)
     assert (costs["from_80.cu/compute_80.tar"], costs["from_80.cu/sm_80.cubin"]) == ("30", "20")
+    assert costs["host_batch.cc.o"] == ("20" if cuda.cudnn_version[0] == 8 else "50")
     costs, compiled = build_in_steps(tmp_path / "second", tools, cuda, 75, 80, 86)
     assert compiled == {"all.cu/compute_86.tar", "all.cu/sm_86.cubin", "from_80.cu/sm_86.cubin"}
     assert compiled <= costs.keys() and "from_80.cu/compute_80.tar" not in costs

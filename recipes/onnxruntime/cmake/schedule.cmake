@@ -5,6 +5,7 @@
 # The batch named in the argument, if any, goes before all.
 function(hpcbuild_start_long_jobs_first)
   get_property(jobs GLOBAL PROPERTY HPCBUILD_JOBS)  # each is SECONDS|OUTPUT
+  file(GENERATE OUTPUT long-jobs.txt CONTENT "${jobs}")  # for announce.py
   list(SORT jobs COMPARE NATURAL ORDER DESCENDING)
   if(ARGN)
     set(first ${jobs})

@@ -26,6 +26,11 @@ function(hpcbuild_add_module version)
   if(HPCBUILD_HEAVY_JOBS)
     set_property(TARGET ${target} PROPERTY JOB_POOL_COMPILE heavy)
   endif()
+  if(HPCBUILD_BATCHES)  # unless schedule.cmake knows of this long job, it starts last
+    file(STRINGS "${HPCBUILD_BATCHES}.txt" header REGEX "^python_bindings ")
+    string(REGEX MATCH "[0-9]+" seconds "${header}")
+    set_property(GLOBAL APPEND PROPERTY HPCBUILD_JOBS "${seconds}|$<TARGET_OBJECTS:${target}>")
+  endif()
 
   foreach(source IN ITEMS python${version} numpy pybind11 dlpack)
     target_include_directories(${target} PRIVATE "${HPCBUILD_SOURCES}/${source}/include")
