@@ -201,7 +201,8 @@ def test_steps_make_what_nvcc_would_and_a_new_architecture_alone_is_compiled(rel
     tools = provision_toolchain(choose_toolchain(None, choice, glibc), offline=False)
 
     costs, _ = build_in_steps(tmp_path / "first", tools, cuda, 75, 80)
-    assert (costs["from_80.cu/compute_80.tar"], costs["from_80.cu/sm_80.cubin"]) == ("30", "20")
+    assert costs["from_80.cu/compute_80.tar"] == "30"
+    assert costs["from_80.cu/sm_80.cubin"] == ("12" if release == "11.2" else "20")
     assert costs["host_batch.cc.o"] == ("20" if cuda.cudnn_version[0] == 8 else "50")
     costs, compiled = build_in_steps(tmp_path / "second", tools, cuda, 75, 80, 86)
     assert compiled == {"all.cu/compute_86.tar", "all.cu/sm_86.cubin", "from_80.cu/sm_86.cubin"}

@@ -49,13 +49,13 @@ def costs(
     wanted = Architectures.parse(architectures)
     device = {job.output: job for each in batches.values() for job in device_jobs(each, wanted)}
     listed = re.findall(r"(\d+)\|([^;]+)", Path("long-jobs.txt").read_text())
-    host_seconds = {Path(output).stem: int(seconds) for seconds, output in listed}
+    long_jobs = {Path(output).resolve(): int(seconds) for seconds, output in listed}
     for verb, output in steps:
-        name = Path(output).stem
+        name, seconds = Path(output).stem, long_jobs.get(Path(output).resolve())
         if job := device.get(output):
-            yield output, job.seconds, job.inputs[-1] if job.inputs else ""
-        elif verb == "Building" and output.endswith(f"/batches/{name}.o"):
-            yield output, host_seconds[name], ""
+            yield output, seconds or job.seconds, job.inputs[-1] if job.inputs else ""
+        elif seconds:
+            yield output, seconds, ""
         elif verb == "Building":
             is_tiny = name.endswith((".c", ".S"))
             yield output, TINY_FILE_SECONDS if is_tiny else SMALL_FILE_SECONDS, ""

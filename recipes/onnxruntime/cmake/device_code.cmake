@@ -10,6 +10,9 @@ function(hpcbuild_device_job source output seconds inputs step)
   if(HPCBUILD_HEAVY_JOBS)
     list(APPEND options JOB_POOL heavy)
   endif()
+  if(step STREQUAL "cubin" AND CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 12)
+    math(EXPR seconds "${seconds} * 6 / 10")  # this ptxas is that much faster beside its cicc
+  endif()
   list(TRANSFORM inputs PREPEND "${CMAKE_BINARY_DIR}/")
   add_custom_command(OUTPUT "${output}" ${options} VERBATIM
     DEPENDS "${source}" ${inputs} "${CMAKE_BINARY_DIR}/compile_commands.json"
