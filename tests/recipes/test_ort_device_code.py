@@ -3,6 +3,7 @@
 import ctypes
 import re
 import runpy
+import shutil
 import sys
 
 import pytest
@@ -155,14 +156,18 @@ def build_in_steps(folder, tools, cuda, *architectures):
         (sources / name).write_text(f"{ARCHITECTURE_MACRO}{text}\n")
     (sources / "host.cc").touch()
     (folder / "batches.txt").write_text(TOY_BATCHES)
+    shutil.copytree(RECIPE / "cmake", folder / "cmake")  # each build has its own copy
     (folder / "CMakeLists.txt").write_text(f"""
         cmake_minimum_required(VERSION 3.28)
         project(toy CXX CUDA)
         foreach(name fit_toolkit device_code schedule unity_batches)
-          include({RECIPE}/cmake/${{name}}.cmake)
+          include(cmake/${{name}}.cmake)
         endforeach()
         file(GLOB files src/*)
         add_library(toy SHARED ${{files}})
+        file(TOUCH cmake/forced.cuh)  # as CUDA 13 has one
+        target_compile_options(toy PRIVATE
+          "$<$<COMPILE_LANGUAGE:CUDA>:--pre-include={folder}/cmake/forced.cuh>")
         set(HPCBUILD_SOURCES {sources})
         hpcbuild_apply_batches({folder}/batches.txt)
         hpcbuild_compile_in_steps(toy {folder}/batches.txt)

@@ -122,7 +122,8 @@ class Step:
 
     def _relative(self, text: str) -> str:
         """Keep the work folder's name out of the code and the cache's keys."""
-        for folder in (self.sources, Path.cwd()):
+        # With CUDA 13, every file is given a header from this script's folder.
+        for folder in (self.sources, Path.cwd(), Path(__file__).parent):
             text = re.sub(rf"{re.escape(str(folder))}(?![\w.-])", os.path.relpath(folder), text)
         return text
 
