@@ -48,6 +48,7 @@ def test_time_left_allows_for_a_job_that_must_wait(monkeypatch, capsys):
 def test_a_slot_takes_another_job_while_an_urgent_one_waits():
     jobs = [Job("host", 50, "ptx"), Job("other", 30), Job("ptx", 20), Job("last", 10, "cached")]
     assert end_times(jobs, 2) == {"ptx": 20, "other": 30, "host": 70, "last": 40}
+    assert end_times([Job("link", 5, "all"), Job("strip", 1, "link")], 2)["strip"] == 6
 
 
 def test_a_terminal_gets_a_bar_on_one_line(monkeypatch, capsys):

@@ -67,7 +67,7 @@ def end_times(jobs: Iterable[Job], slots: int) -> dict[str, float]:
     while waiting:
         job = next((each for each in waiting if start(each) == free[0]), None)
         job = job or min(waiting, key=start)
-        ends[job.name] = start(job) + job.seconds
+        ends[job.name] = min(start(job), max(free)) + job.seconds  # even if jobs wait in a ring
         heapq.heapreplace(free, ends[job.name])
         waiting.remove(job)
     return ends
