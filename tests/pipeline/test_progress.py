@@ -12,15 +12,21 @@ from hpcbuild.pipeline.conan import first_error
 from hpcbuild.pipeline.progress import Job, Progress, end_times
 
 
+@pytest.fixture(autouse=True)
+def own_home(monkeypatch, tmp_path):
+    monkeypatch.setenv("HPCBUILD_HOME", str(tmp_path))
+
+
 def shown(monkeypatch, capsys, timed_lines, jobs=1):
     clock = [0]
     monkeypatch.setattr("time.monotonic", lambda: clock[0])
-    progress = Progress(jobs)
-    for clock[0], line in timed_lines:
-        progress.read(f"{line}\n")
-        if "hpcbuild-cost" not in line:
-            progress.show()
-    return capsys.readouterr().err.splitlines()
+    monkeypatch.setattr("hpcbuild.pipeline.progress.TICK_S", 3600)
+    with Progress("onnxruntime", jobs) as progress:
+        for clock[0], line in timed_lines:
+            progress.read(f"{line}\n")
+            if "hpcbuild-cost" not in line:
+                progress.show()
+        return capsys.readouterr().err.splitlines()
 
 
 def announced(costs):
@@ -75,11 +81,53 @@ def test_the_time_runs_down_during_a_step_and_grows_for_a_late_one(monkeypatch, 
     ]
 
 
+def slow_build(monkeypatch, capsys, seconds=1200):
+    """Four times as slow as its costs say."""
+    lines = [*announced({"a.o": seconds / 4}), (seconds, "[1/1] Building a.o")]
+    shown(monkeypatch, capsys, lines)
+
+
+def first_line(monkeypatch, capsys):
+    return shown(monkeypatch, capsys, [*announced({"b.o": 150, "c.o": 150}), (120, "")])[0]
+
+
+def test_the_last_pace_gives_the_time_before_any_step_ends(monkeypatch, capsys):
+    plan = ort(cuda="none")
+    before = expected_seconds(plan, 2)
+    slow_build(monkeypatch, capsys)
+    assert first_line(monkeypatch, capsys) == "  0 of 2 steps, about 18 min left"
+    assert expected_seconds(plan, 2) == pytest.approx(4 * before, rel=0.01)
+
+
+def test_a_short_build_leaves_no_pace(monkeypatch, capsys):
+    slow_build(monkeypatch, capsys, seconds=20)
+    assert first_line(monkeypatch, capsys) == "  0 of 2 steps"
+
+
+def test_the_pace_of_another_processor_is_not_used(monkeypatch, capsys, tmp_path):
+    cpuinfo = tmp_path / "cpuinfo"
+    monkeypatch.setattr("hpcbuild.pipeline.pace.CPUINFO", cpuinfo)
+    cpuinfo.write_text("model name\t: Xeon\ncpu MHz\t: 2000\n\n")
+    slow_build(monkeypatch, capsys)
+    cpuinfo.write_text("model name\t: EPYC\ncpu MHz\t: 2000\n\n")
+    assert first_line(monkeypatch, capsys) == "  0 of 2 steps"
+    cpuinfo.write_text("model name\t: Xeon\ncpu MHz\t: 800\n\n" * 2)
+    assert first_line(monkeypatch, capsys) == "  0 of 2 steps, about 18 min left"
+
+
+@pytest.mark.parametrize("text", ["", "[]", '{"format_version": 1, "pace": NaN}'])
+def test_a_damaged_pace_is_passed_over(monkeypatch, capsys, tmp_path, text):
+    slow_build(monkeypatch, capsys)
+    (file,) = (tmp_path / "pace").iterdir()
+    file.write_text(text)
+    assert first_line(monkeypatch, capsys) == "  0 of 2 steps"
+
+
 def test_the_bar_is_drawn_while_the_build_is_silent_and_then_wiped(monkeypatch, capsys):
     monkeypatch.setattr("sys.stderr.isatty", lambda: True)
     monkeypatch.setattr("hpcbuild.pipeline.progress.TICK_S", 0.01)
     drawn, deadline = "", time.monotonic() + 60
-    with Progress(1) as progress:
+    with Progress("toy", 1) as progress:
         progress.read("[1/2] Building a.o\n")
         while drawn.count("1 of 2 steps") < 2 and time.monotonic() < deadline:
             time.sleep(0.01)

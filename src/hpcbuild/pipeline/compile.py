@@ -52,8 +52,8 @@ def compile_package(
         note(f"{f'Unpacking {name}' if plan.recipe.is_prebuilt else doing}; the log is {log}")
         archive = work / package_cache.ARCHIVE
         needed = [dependency.archive for dependency in dependencies]
-        conan = Conan(work, toolchain, log, _cuda_folders(cuda))
-        conan.create(plan.package, plan.version, needed, archive, jobs.total)
+        conan = Conan(plan.package, work, toolchain, log, _cuda_folders(cuda))
+        conan.create(plan.version, needed, archive, jobs.total)
         records = [SourceRecord(s.name, s.version, s.license, s.origin, s.checksum) for s in stored]
         return package_cache.store(package_cache.entry_name(plan, cuda), archive, records)
 

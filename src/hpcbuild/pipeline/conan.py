@@ -45,14 +45,13 @@ START = (
 class Conan:
     """Conan in a work folder that holds `recipe` and `profile`."""
 
+    package: str
     work: Path
     toolchain: Toolchain
     log: Path
     binds: tuple[Path, ...] = ()  # what a container must see besides the work folder
 
-    def create(
-        self, name: str, version: str, dependencies: Sequence[Path], archive: Path, jobs: int
-    ) -> None:
+    def create(self, version: str, dependencies: Sequence[Path], archive: Path, jobs: int) -> None:
         """Do what `conan create` does, in the work folder, and save the package as `archive`."""
         recipe = [str(self.work / "recipe"), f"--version={version}"]
         build = [*recipe, f"--profile:all={self.work / 'profile'}", "--no-remote"]
@@ -64,12 +63,13 @@ class Conan:
             with self.log.open("ab") as log:
                 log.write(record.read_bytes())
         self._run(["export-pkg", *build, "--test-folder="])
-        self._run(["cache", "save", f"{name}/{version}:*", "--no-source", f"--file={archive}"])
+        reference = f"{self.package}/{version}:*"
+        self._run(["cache", "save", reference, "--no-source", f"--file={archive}"])
 
     def _run(self, words: list[str], jobs: int = 1) -> None:
         command = self.toolchain.python_command(*START, *words, binds=(self.work, *self.binds))
         env = compile_environment(self.work, self.toolchain)
-        with self.log.open("a", buffering=1) as log, Progress(jobs) as progress:
+        with self.log.open("a", buffering=1) as log, Progress(self.package, jobs) as progress:
 
             def on_line(line: str) -> None:
                 log.write(line)

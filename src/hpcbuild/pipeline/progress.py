@@ -12,6 +12,7 @@ from typing import NamedTuple, Self
 
 from hpcbuild import console
 from hpcbuild.hooks import HOOKS, load_hook
+from hpcbuild.pipeline.pace import last_pace, remember_pace
 from hpcbuild.pipeline.plan import Plan
 from hpcbuild.pipeline.workspace import choose_jobs
 
@@ -20,8 +21,9 @@ COST = re.compile(r"-- hpcbuild-cost (\S+) (\d+(?:\.\d+)?)(?: (\S+))?$")
 TICK_S = 1
 LOG_INTERVAL_S = 60
 BAR_WIDTH = 30
-# Until a build has run for about this long, the recipe's costs count for more than its own pace.
+# Until a build has run for about this long, the last build's pace counts for more than its own.
 SETTLING_S = 2
+TELLING_S = 60  # the pace of a shorter build is not remembered
 
 
 class Job(NamedTuple):
@@ -37,6 +39,8 @@ class Reading(NamedTuple):
     total: int
     whole_s: float
     next_share: float  # of the whole time, when the next step should end
+    elapsed_s: float = 0
+    pace: float | None = None  # if the recipe gave costs
 
 
 def expected_seconds(plan: Plan, asked_jobs: int | None) -> int | None:
@@ -47,7 +51,7 @@ def expected_seconds(plan: Plan, asked_jobs: int | None) -> int | None:
         jobs = [Job(*job) for job in hook.jobs(each.version, each.options)] if hook else []
         jobs.sort(key=lambda job: (job.after == "all", -job.seconds))
         slots = choose_jobs(asked_jobs, each.job_memory_gb).heavy
-        total += max(end_times(jobs, slots).values(), default=0)
+        total += max(end_times(jobs, slots).values(), default=0) * (last_pace(each.package) or 1)
     return round(total) or None
 
 
@@ -87,8 +91,10 @@ class Progress:
     Without that, every step counts alike.
     """
 
-    def __init__(self, slots: int) -> None:
+    def __init__(self, package: str, slots: int) -> None:
+        self._package = package
         self._slots = slots
+        self._last_pace = last_pace(package)
         self._jobs: dict[str, Job] = {}
         self._finished: dict[str, float] = {}
         self._reading: Reading | None = None
@@ -104,6 +110,8 @@ class Progress:
     def __exit__(self, *_: object) -> None:
         self._closed.set()
         self._clock.join()
+        if (reading := self._reading) and reading.pace and reading.elapsed_s >= TELLING_S:
+            remember_pace(self._package, reading.pace)
         if self._has_bar:
             print("\r\x1b[K", end="", file=sys.stderr, flush=True)
 
@@ -111,7 +119,8 @@ class Progress:
         now = time.monotonic()
         if announced := COST.match(line):
             self._jobs[announced[1]] = Job(announced[1], float(announced[2]), announced[3] or "")
-            self._started, self._reading = now, Reading(0, len(self._jobs), 0, 1)
+            self._started = now
+            self._reading = self._read_by_costs(now)
         elif (step := NINJA_STEP.match(line)) and not self._jobs:
             if done := int(step[1]):
                 total = int(step[2])
@@ -129,10 +138,11 @@ class Progress:
         # A step that is late shows that the pace is slower than it seemed.
         left = max(reading.whole_s, elapsed / reading.next_share) - elapsed
         text = f"{reading.done} of {reading.total} steps"
-        if 0 < reading.done < reading.total:  # the pace is unknown until a step ends
+        knows_pace = reading.done or self._last_pace
+        if knows_pace and reading.done < reading.total:
             text += f", {describe_time(left)} left"
         if self._has_bar:
-            filled = round(BAR_WIDTH * elapsed / (elapsed + left or 1)) if reading.done else 0
+            filled = round(BAR_WIDTH * elapsed / (elapsed + left or 1)) if knows_pace else 0
             bar = ("#" * filled).ljust(BAR_WIDTH, ".")
             print(f"\r  [{bar}] {text}\x1b[K", end="", file=sys.stderr, flush=True)
         elif now - self._last_shown >= LOG_INTERVAL_S:
@@ -154,8 +164,10 @@ class Progress:
         gaps = [
             abs(so_far - finished) for so_far in accumulate(self._jobs[n].seconds for n in order)
         ]
-        ahead = [ends[name] for name in order[gaps.index(min(gaps)) :]]
-        pace = (now - self._started + SETTLING_S) / (ahead[0] + SETTLING_S)
-        whole_s = now - self._started + (ahead[-1] - ahead[0]) * pace
+        moments = [ends[name] for name in order]
+        ahead = moments[gaps.index(min(gaps)) :] if self._finished else [0, *moments]
+        elapsed = now - self._started
+        pace = (elapsed + SETTLING_S * (self._last_pace or 1)) / (ahead[0] + SETTLING_S)
+        whole_s = elapsed + (ahead[-1] - ahead[0]) * pace
         next_share = (ahead[:2][-1] + SETTLING_S) / (ahead[-1] + SETTLING_S)
-        return Reading(len(self._finished), len(self._jobs), whole_s, next_share)
+        return Reading(len(self._finished), len(self._jobs), whole_s, next_share, elapsed, pace)
